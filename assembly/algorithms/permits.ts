@@ -1,0 +1,57 @@
+// The counter behind `concurrency`. A record lists a count for each holding thread, and only those whose holder id
+// still owns its seat are in flight. So the one write that frees a dead thread's seat returns all its permits.
+import { atomicLoadInt, loadInt, seat, storeInt, toFloat, toInt } from 'machine';
+import { HOLDER, PLANE_BYTES, PLANES_AT, RECORD_STATE, RECORDS_AT, SEAT_COUNT, SEAT_OWNERS } from '../layout';
+
+const LENGTH: i32 = RECORD_STATE;
+const FIRST_HOLDING: i32 = RECORD_STATE + 8;
+const HOLDING_COUNT: i32 = 4;
+
+/**
+ * The first holding is in the record. Each further one lies in a plane of its own, with those of all other
+ * records, so a plane's pages stay untouched until that many threads hold one key.
+ */
+function holding(record: i32, index: i32): i32 {
+  if (index === 0) return record + FIRST_HOLDING;
+  return loadInt(PLANES_AT) + (index - 1) * loadInt(PLANE_BYTES) + ((record - loadInt(RECORDS_AT)) >> 2);
+}
+
+function isAlive(holder: i32): boolean {
+  return atomicLoadInt(SEAT_OWNERS + ((holder & (SEAT_COUNT - 1)) << 3)) === holder;
+}
+
+export function used(record: i32): f64 {
+  let total: f64 = 0;
+  for (let index = loadInt(record + LENGTH) - 1; index >= 0; index--) {
+    const at = holding(record, index);
+    if (isAlive(loadInt(at))) total += toFloat(loadInt(at + HOLDING_COUNT));
+  }
+  return total;
+}
+
+/** Puts this thread's holding first, and drops those that are empty or dead. */
+export function charge(from: i32, to: i32, amount: f64): void {
+  const ownHolder = loadInt(seat + HOLDER);
+  let ownCount = toInt(amount);
+  let length = 1;
+  for (let index = loadInt(from + LENGTH) - 1; index >= 0; index--) {
+    const at = holding(from, index);
+    const holder = loadInt(at);
+    const count = loadInt(at + HOLDING_COUNT);
+    if (holder === ownHolder) ownCount += count;
+    // A torn read can show one holder twice, hence the bound.
+    else if (count > 0 && length < SEAT_COUNT && isAlive(holder)) storeHolding(holding(to, length++), holder, count);
+  }
+  storeHolding(holding(to, 0), ownHolder, ownCount);
+  storeInt(to + LENGTH, length);
+}
+
+function storeHolding(at: i32, holder: i32, count: i32): void {
+  storeInt(at, holder);
+  storeInt(at + HOLDING_COUNT, count);
+}
+
+export function refund(record: i32, amount: f64): void {
+  const ownCount = record + FIRST_HOLDING + HOLDING_COUNT;
+  storeInt(ownCount, loadInt(ownCount) - toInt(amount));
+}

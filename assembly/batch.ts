@@ -1,0 +1,39 @@
+// Many decisions in one call. Each key needs a slot line and then a record from memory, and neither address is
+// known sooner. Touching all the lines, then all the records, lets those cache misses overlap.
+import { copyWord, loadInt, matchTag, seat, storeInt } from 'machine';
+import { FORM_UNITS_MASK } from './codes';
+import { admit, hashText } from './decide';
+import { BATCH, HASH_LOW, KEY_TEXT, TOUCHED } from './layout';
+import { firstMatch, homeLine, keyTag } from './table/probe';
+import { recordOf } from './table/slot';
+import { raiseTime } from './time';
+
+export function tryAcquireBatch(length: i32): void {
+  const first = seat + BATCH;
+  const end = first + (length << 3);
+  let touched = 0;
+  let text = seat + KEY_TEXT;
+  for (let item = first; item < end; item += 8) {
+    const form = loadInt(item);
+    hashText(text, form);
+    copyWord(item, seat + HASH_LOW);
+    text += (((form & FORM_UNITS_MASK) + 3) & ~3) << 1;
+    touched ^= loadInt(homeLine());
+  }
+  for (let item = first; item < end; item += 8) {
+    copyWord(seat + HASH_LOW, item);
+    const line = homeLine();
+    const matches = matchTag(line, keyTag());
+    if (matches === 0) continue;
+    const slot = firstMatch(line, matches);
+    touched ^= loadInt(recordOf(slot, loadInt(slot)));
+  }
+  // Stored, or the compiler would drop the loads.
+  storeInt(seat + TOUCHED, touched);
+
+  raiseTime();
+  for (let item = first; item < end; item += 8) {
+    copyWord(seat + HASH_LOW, item);
+    storeInt(item, admit());
+  }
+}

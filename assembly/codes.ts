@@ -1,0 +1,50 @@
+// The numbers that cross between the facade and a kernel.
+
+// Algorithms. The buckets come first, so that one comparison finds both.
+export const TOKEN_BUCKET: i32 = 0;
+export const LEAKY_BUCKET: i32 = 1;
+export const FIXED_WINDOW: i32 = 2;
+export const SLIDING_WINDOW: i32 = 3;
+export const SLIDING_LOG: i32 = 4;
+export const PERMITS: i32 = 5;
+
+// The form of a staged key: its length in UTF-16 units, with a kind above it unless it is plain text.
+export const FORM_UNITS_MASK: i32 = 0xffff;
+export const INTEGER_FORM: i32 = 0x10004;
+export const DIGEST_FORM: i32 = 0x20010;
+export const NO_KEY_FORM: i32 = 0x30000;
+/** The seat holds the key's hash already. */
+export const HASHED_FORM: i32 = -1;
+
+// Verbs.
+export const TAKE: i32 = 0;
+/** Charges whether or not the amount fits. */
+export const CHARGE: i32 = 1;
+export const REFUND: i32 = 2;
+export const BLOCK: i32 = 3;
+export const RESET: i32 = 4;
+/** Books a place in the queue of a leaky bucket. */
+export const BOOK: i32 = 5;
+/** Leaves that queue, if it is time. */
+export const LEAVE: i32 = 6;
+export const VERB_MASK: i32 = 7;
+
+// Modifiers of a verb.
+/** Answers without changing anything. */
+export const DRY: i32 = 8;
+/** Fills in the seat's results. */
+export const DESCRIBED: i32 = 16;
+/** A denial starts the `blockFor` lockout. */
+export const LOCKS_OUT: i32 = 32;
+export const COUNTED: i32 = 64;
+
+// Bits of an outcome. None set is a plain denial.
+export const DENIED: i32 = 0;
+export const PASSED: i32 = 1;
+/** The spare record holds a new state for the key. */
+export const WRITES: i32 = 2;
+export const TABLE_FULL: i32 = 4;
+export const NEVER_FITS: i32 = 8;
+export const BLOCKED: i32 = 16;
+/** A queued caller's place has not come up yet. */
+export const EARLY: i32 = 32;

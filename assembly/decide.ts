@@ -1,0 +1,76 @@
+// The kernel's entry points for one key.
+import { hashKey, loadFloat, matchTag, seat } from 'machine';
+import {
+  COUNTED,
+  FORM_UNITS_MASK,
+  HASHED_FORM,
+  LOCKS_OUT,
+  PASSED,
+  REFUND,
+  RESET,
+  TAKE,
+  VERB_MASK,
+  WRITES,
+} from './codes';
+import { ALLOWED_COUNT, AMOUNT, DENIED_COUNT, HASH_LOW, KEY_TEXT, SECRET } from './layout';
+import { current, recordAt, spareIndex } from './record';
+import { forgetCrowd } from './table/crowding';
+import { firstMatch, homeLine, isKeysRecord, keyTag } from './table/probe';
+import { commit, isUnchanged, LIVE, loadEntry, loadVersion, markOf, recordOf } from './table/slot';
+import { count, lifeFrom, RETRY, transact } from './table/transact';
+import { raiseTime, readTime } from './time';
+import { take } from './verbs';
+
+/** Leaves the hash of a staged key in the seat. */
+export function hashText(text: i32, form: i32): void {
+  hashKey(seat + HASH_LOW, SECRET, form, text, text + ((form & FORM_UNITS_MASK) << 1));
+}
+
+export function identify(form: i32): void {
+  if (form !== HASHED_FORM) hashText(seat + KEY_TEXT, form);
+}
+
+function tally(outcome: i32): void {
+  count((outcome & PASSED) !== 0 ? ALLOWED_COUNT : DENIED_COUNT);
+}
+
+export function run(verb: i32, form: i32): i32 {
+  identify(form);
+  raiseTime();
+  const outcome = transact(verb);
+  if ((verb & COUNTED) !== 0) tally(outcome);
+  if ((verb & VERB_MASK) === REFUND || (verb & VERB_MASK) === RESET) forgetCrowd();
+  return outcome;
+}
+
+export function tryAcquire(form: i32): i32 {
+  identify(form);
+  raiseTime();
+  return admit();
+}
+
+/** Decides on the hashed key: 1 if it passes, else 0. */
+export function admit(): i32 {
+  let outcome = takeAtHome();
+  if (outcome === RETRY) outcome = transact(TAKE | LOCKS_OUT);
+  tally(outcome);
+  return outcome & PASSED;
+}
+
+/** The first round of `transact` with no loop in it, for the usual key: the first with its tag in its home line. */
+function takeAtHome(): i32 {
+  const tag = keyTag();
+  const line = homeLine();
+  const matches = matchTag(line, tag);
+  if (matches === 0) return RETRY;
+  const slot = firstMatch(line, matches);
+  const version = loadVersion(slot);
+  const entry = loadEntry(slot);
+  const record = recordOf(slot, entry);
+  if (markOf(entry) !== (LIVE | tag) || !isKeysRecord(record)) return RETRY;
+  const now = readTime();
+  const cost = loadFloat(seat + AMOUNT);
+  const outcome = take(LOCKS_OUT, current(record), recordAt(spareIndex()), cost, now, lifeFrom(slot, version));
+  if ((outcome & WRITES) !== 0) return commit(slot, version, entry, tag) ? outcome : RETRY;
+  return isUnchanged(slot, version) ? outcome : RETRY;
+}

@@ -1,0 +1,3 @@
+// AssemblyScript's number types, as TypeScript sees them when it compiles the kernel into the JS engine.
+type i32 = number;
+type f64 = number;

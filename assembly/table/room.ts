@@ -1,0 +1,92 @@
+// Chooses the slot for a key that is not in the table. Nothing here writes to a slot.
+import { loadFloat, loadInt, seat } from 'machine';
+import { holdsPermits, ticksUntil, used } from '../algorithms/index';
+import { CAPACITY, EVICTS, LINE_BYTES, SEEN_SETTINGS, SLOT_BYTES } from '../layout';
+import { blockedUntil, current } from '../record';
+import { readTime } from '../time';
+import { crowdHasNoVictim, isCrowded, noteCrowd } from './crowding';
+import { homeLine, isKeysRecord, keyTag, nextLine, reachLines } from './probe';
+import { fence, LIVE, loadEntry, loadVersion, markOf, recordOf, VACANT } from './slot';
+
+// What a search can find.
+export const FREE_SLOT: i32 = 0;
+export const VICTIM: i32 = 1;
+export const NO_ROOM: i32 = 2;
+/** Another thread has inserted the key. */
+export const KEY_ARRIVED: i32 = 3;
+/** No slot looked free, but some changed during the search. */
+export const UNSETTLED: i32 = 4;
+
+export let chosenSlot: i32 = 0;
+export let chosenVersion: i32 = 0;
+export let chosenEntry: i32 = 0;
+
+function choose(slot: i32, version: i32, entry: i32): void {
+  chosenSlot = slot;
+  chosenVersion = version;
+  chosenEntry = entry;
+}
+
+/** Takes the first free slot; failing that another tag's claim; failing that the least used key that may go. */
+export function searchRoom(mustSettle: boolean): i32 {
+  const tag = keyTag();
+  const mayEvict = loadInt(EVICTS) !== 0 && !holdsPermits();
+  const crowded = isCrowded(readTime());
+  const settings = loadInt(seat + SEEN_SETTINGS);
+  let result = NO_ROOM;
+  let leastUse = loadFloat(seat + CAPACITY);
+  let firstRestAt: f64 = Infinity;
+  let versionSum = 0;
+  let line = homeLine();
+
+  for (let linesLeft = reachLines(); linesLeft > 0; linesLeft--) {
+    for (let slot = line; slot < line + LINE_BYTES; slot += SLOT_BYTES) {
+      const version = loadVersion(slot);
+      const entry = loadEntry(slot);
+      const mark = markOf(entry);
+      versionSum = (versionSum + version) | 0;
+      if (mark < LIVE) {
+        choose(slot, version, entry);
+        if (mark <= VACANT || mark === tag) return FREE_SLOT;
+        result = FREE_SLOT;
+        continue;
+      }
+      if (mark === (LIVE | tag) && isKeysRecord(recordOf(slot, entry))) return KEY_ARRIVED;
+      const now = readTime();
+      const record = current(recordOf(slot, entry));
+      const use = used(record, now);
+      const isBlocked = blockedUntil(record) > now;
+      if (use === 0 && !isBlocked) {
+        choose(slot, version, entry);
+        return FREE_SLOT;
+      }
+      if (mayEvict && result !== FREE_SLOT && use < leastUse && !isBlocked) {
+        choose(slot, version, entry);
+        leastUse = use;
+        result = VICTIM;
+      }
+      if (!crowded)
+        firstRestAt = Math.min(firstRestAt, Math.max(blockedUntil(record), now + ticksUntil(record, 0, now)));
+    }
+    if (crowded && (result !== NO_ROOM || crowdHasNoVictim())) return result;
+    line = nextLine(line);
+  }
+
+  if (result === FREE_SLOT) return result;
+  if (versionSum !== sumVersions() || settings !== loadInt(seat + SEEN_SETTINGS))
+    return mustSettle ? UNSETTLED : result;
+  if (!crowded) noteCrowd(firstRestAt, result === VICTIM);
+  return result;
+}
+
+/** Versions only rise, so an equal sum means that all the slots were as seen at one instant. */
+function sumVersions(): i32 {
+  fence();
+  let sum = 0;
+  let line = homeLine();
+  for (let linesLeft = reachLines(); linesLeft > 0; linesLeft--) {
+    for (let slot = line; slot < line + LINE_BYTES; slot += SLOT_BYTES) sum = (sum + loadVersion(slot)) | 0;
+    line = nextLine(line);
+  }
+  return sum;
+}

@@ -1,0 +1,61 @@
+// A slot's mark says what it holds:
+//
+//   0          never used; nothing was ever placed past it on any probe path
+//   1          vacant
+//   tag        claimed by a thread that is inserting a key with this tag (2 to 127)
+//   128 + tag  live
+//
+// Every swap raises the version, so a version read before the entry vouches for the entry and for its record.
+import { atomicLoadInt, commitSlot, fenceOn, seat, swapSlot } from 'machine';
+import { FENCE, SLOT_VERSION, SLOTS, SPARE } from '../layout';
+import { recordAt, spareIndex } from '../record';
+
+export const NO_SLOT: i32 = 0;
+export const VACANT: i32 = 1;
+export const LIVE: i32 = 128;
+const RECORD_MASK: i32 = 0xffffff;
+
+export function loadVersion(slot: i32): i32 {
+  return atomicLoadInt(slot + SLOT_VERSION);
+}
+
+export function loadEntry(slot: i32): i32 {
+  return atomicLoadInt(slot);
+}
+
+export function markOf(entry: i32): i32 {
+  return entry >>> 24;
+}
+
+export function withMark(entry: i32, mark: i32): i32 {
+  return (mark << 24) | (entry & RECORD_MASK);
+}
+
+/** Entries hold the record's index XOR the slot's, so a zeroed table already gives each slot a record of its own. */
+function flip(slot: i32, index: i32): i32 {
+  return (index ^ ((slot - SLOTS) >> 3)) & RECORD_MASK;
+}
+
+export function recordOf(slot: i32, entry: i32): i32 {
+  return recordAt(flip(slot, entry));
+}
+
+export function fence(): void {
+  fenceOn(seat + FENCE);
+}
+
+/** Was everything read from the slot's record since `version` was loaded really that record? */
+export function isUnchanged(slot: i32, version: i32): boolean {
+  fence();
+  return loadVersion(slot) === version;
+}
+
+export function remark(slot: i32, version: i32, entry: i32, mark: i32): boolean {
+  return swapSlot(slot, version, entry, withMark(entry, mark));
+}
+
+/** Makes the spare the slot's live record. The record it replaces is the new spare. */
+export function commit(slot: i32, version: i32, entry: i32, tag: i32): boolean {
+  const newEntry = withMark(flip(slot, spareIndex()), LIVE | tag);
+  return commitSlot(slot, version, entry, newEntry, seat + SPARE, flip(slot, entry) + 1);
+}

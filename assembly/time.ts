@@ -1,0 +1,39 @@
+// A limiter's time is one shared word that only rises. Callers raise it with their own reading, and then decide on
+// the word alone: a thread that read the clock and then stalled would otherwise reopen a window that has closed.
+import {
+  atomicLoadFloat,
+  atomicLoadInt,
+  loadFloat,
+  loadInt,
+  raiseFloat,
+  refreshSettings,
+  seat,
+  storeFloat,
+} from 'machine';
+import { enterMoment } from './algorithms/index';
+import { MOMENT, NOW, READING_MS, SEEN_SETTINGS, SETTINGS_WORD, TICKS_PER_MS } from './layout';
+
+export function raiseTime(): void {
+  raiseFloat(NOW, Math.floor(loadFloat(seat + READING_MS) * TICKS_PER_MS));
+}
+
+/** The time, with the seat's settings being those in force at that time. Call it after loading the slot. */
+export function readTime(): f64 {
+  const now = atomicLoadFloat(NOW);
+  return hasCurrentSettings() && now === loadFloat(seat + MOMENT) ? now : catchUp();
+}
+
+function hasCurrentSettings(): boolean {
+  return atomicLoadInt(SETTINGS_WORD) === loadInt(seat + SEEN_SETTINGS);
+}
+
+function catchUp(): f64 {
+  let now = atomicLoadFloat(NOW);
+  while (!hasCurrentSettings()) {
+    refreshSettings();
+    now = atomicLoadFloat(NOW);
+  }
+  enterMoment(now);
+  storeFloat(seat + MOMENT, now);
+  return now;
+}
