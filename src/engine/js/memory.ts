@@ -1,0 +1,108 @@
+import type { Views } from '../memory.js';
+
+/** What a WASM instance holds for itself. The JS kernel exists once per thread, and is pointed at one per call. */
+export interface Instance extends Views {
+  refreshSettings(): void;
+}
+
+const TWO_TO_32 = 4294967296;
+const LABEL_SHIFT = 21;
+
+let instance: Instance;
+export let ints: Int32Array;
+export let words: BigInt64Array;
+let floats: Float64Array;
+export let seat = 0;
+
+export function enter(next: Instance, seatAt: number): void {
+  instance = next;
+  ({ ints, floats, words } = next);
+  sit(seatAt);
+}
+
+export function isEntered(candidate: Instance): boolean {
+  return instance === candidate;
+}
+
+export function sit(seatAt: number): void {
+  seat = seatAt;
+}
+
+export function refreshSettings(): void {
+  instance.refreshSettings();
+}
+
+export function loadInt(at: number): number {
+  return ints[at >> 2];
+}
+
+export function storeInt(at: number, value: number): void {
+  ints[at >> 2] = value;
+}
+
+export function loadFloat(at: number): number {
+  return floats[at >> 3];
+}
+
+export function storeFloat(at: number, value: number): void {
+  floats[at >> 3] = value;
+}
+
+export function loadLabelled(at: number): number {
+  return (loadInt(at + 4) & ((1 << LABEL_SHIFT) - 1)) * TWO_TO_32 + (loadInt(at) >>> 0);
+}
+
+export function loadLabel(at: number): number {
+  return loadInt(at + 4) >>> LABEL_SHIFT;
+}
+
+export function storeLabelled(at: number, value: number, label: number): void {
+  storeInt(at, value);
+  storeInt(at + 4, (value / TWO_TO_32) | (label << LABEL_SHIFT));
+}
+
+export function isSameWord(at: number, otherAt: number): boolean {
+  return loadInt(at) === loadInt(otherAt) && loadInt(at + 4) === loadInt(otherAt + 4);
+}
+
+export function copyWord(to: number, from: number): void {
+  storeInt(to, loadInt(from));
+  storeInt(to + 4, loadInt(from + 4));
+}
+
+/** Copies forwards. On shared memory `copyWithin` is slower than this loop. */
+export function copyFloats(to: number, from: number, count: number): void {
+  for (let offset = 0; offset < count << 3; offset += 8) storeFloat(to + offset, loadFloat(from + offset));
+}
+
+export function atomicLoadInt(at: number): number {
+  return Atomics.load(ints, at >> 2);
+}
+
+/** `Atomics` has no floats, and a BigInt would be allocated. On a 64-bit machine an aligned load does not tear. */
+export function atomicLoadFloat(at: number): number {
+  return floats[at >> 3];
+}
+
+const castFloat = new Float64Array(1);
+const castWord = new BigInt64Array(castFloat.buffer);
+
+export function raiseFloat(at: number, value: number): void {
+  if (atomicLoadFloat(at) >= value) return;
+  castFloat[0] = value;
+  const bits = castWord[0];
+  let seen = Atomics.load(words, at >> 3);
+  while (seen < bits) seen = Atomics.compareExchange(words, at >> 3, seen, bits);
+}
+
+export function fenceOn(ownWord: number): void {
+  Atomics.store(ints, ownWord >> 2, 0);
+}
+
+export function toInt(value: number): number {
+  return value | 0;
+}
+
+export function toFloat(value: number): number {
+  return value;
+}

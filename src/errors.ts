@@ -1,0 +1,28 @@
+type Code =
+  | 'ERR_INVALID_OPTION'
+  | 'ERR_INVALID_ARGUMENT'
+  | 'ERR_NOT_SHARED'
+  | 'ERR_INCOMPATIBLE_HANDLE'
+  | 'ERR_ENGINE_UNAVAILABLE'
+  | 'ERR_COST_TOO_HIGH'
+  | 'ERR_QUEUE_FULL'
+  | 'ERR_TIMEOUT'
+  | 'ERR_STORE_UNAVAILABLE'
+  | 'ERR_TABLE_FULL'
+  | 'ERR_TOO_MANY_THREADS';
+
+/**
+ * Every error that weirgate raises. A denial is a result, not an error.
+ *
+ * @example
+ * if (error instanceof LimiterError && error.code === 'ERR_TIMEOUT') return busy();
+ */
+export class LimiterError extends Error {
+  override readonly name = 'LimiterError';
+  readonly code: Code;
+
+  constructor(code: Code, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+  }
+}

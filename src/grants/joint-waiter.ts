@@ -1,0 +1,70 @@
+// A pending `acquireAll`. It stands in the line of one limiter that refuses it, so it holds up nobody who needs only
+// the others, and keeps its seniority when it has to move on to another.
+import { NEVER_FITS } from '../../assembly/codes.js';
+import type { Wait } from '../input/wait-options.js';
+import type { Grant } from '../types.js';
+import type { Line, Refusal } from '../waiting/line.js';
+import { begin } from '../waiting/room.js';
+import { Waiter } from '../waiting/waiter.js';
+import { chargePart, type Part, PartsGrant, peekPart, undoPart } from './parts.js';
+
+export class JointWaiter extends Waiter<Grant> {
+  readonly #parts: Part[];
+  readonly #ordered: Part[];
+
+  constructor(wait: Wait, parts: Part[], ordered: Part[]) {
+    super(wait, parts[0].core.engine.clock);
+    this.#parts = parts;
+    this.#ordered = ordered;
+  }
+
+  /** Starts at the limiter with the longest wait, which is where a hopeless claim shows at once. */
+  start(): Promise<Grant> {
+    let slowest = this.#parts[0];
+    let longestMs = -Infinity;
+    for (const part of this.#parts) {
+      const waitMs = knownWaitMs(part);
+      if (waitMs > longestMs) [slowest, longestMs] = [part, waitMs];
+    }
+    this.cost = slowest.jointCost;
+    return begin(this, slowest.core.room.openMeterLine(slowest.hash));
+  }
+
+  attempt(line: Line): Refusal | undefined {
+    const refusalHere = line.probe(this.cost);
+    if (refusalHere !== undefined) return refusalHere;
+    for (const part of this.#ordered) {
+      const head = lineOf(part)?.head;
+      if (head === this) continue;
+      if ((head && head.arrival < this.arrival) || part.core.room.refusalOf(peekPart(part))) return this.#moveTo(part);
+    }
+    for (const part of this.#ordered) {
+      const refusal = part.core.room.refusalOf(chargePart(part, part.cost, 0));
+      if (refusal === undefined) continue;
+      for (const charged of this.#ordered) undoPart(charged);
+      return lineOf(part) === line ? refusal : this.#moveTo(part);
+    }
+    this.succeed(new PartsGrant(this.#parts));
+    return undefined;
+  }
+
+  #moveTo(part: Part): undefined {
+    this.line?.remove(this, false);
+    this.cost = part.jointCost;
+    part.core.room.openMeterLine(part.hash).insert(this);
+    return undefined;
+  }
+}
+
+function lineOf(part: Part): Line | undefined {
+  return part.core.room.meterLine(part.hash);
+}
+
+/** -1 if the part would pass, and 0 if it waits for a permit. */
+function knownWaitMs(part: Part): number {
+  const { room, engine } = part.core;
+  const refusal = room.refusalOf(peekPart(part));
+  if (refusal === undefined) return -1;
+  if ((refusal.outcome & NEVER_FITS) !== 0) return Infinity;
+  return refusal.retryAtMs === Infinity ? 0 : refusal.retryAtMs - engine.clock.nowMs();
+}

@@ -1,0 +1,60 @@
+import { CHARGE } from '../../assembly/codes.js';
+import type { KeyHash, Receipt } from '../engine/engine.js';
+import { parseActualCost } from '../input/values.js';
+import type { Decision, Reservation } from '../types.js';
+import type { Core } from './core.js';
+
+/** What a limiter has just charged a key, kept so that it can be corrected or undone. */
+export class Charge {
+  readonly #core: Core;
+  readonly #hash: KeyHash;
+  readonly #receipt: Receipt;
+  #amount: number;
+  #excess: Charge | undefined;
+  #isSettled = false;
+
+  constructor(core: Core, amount: number) {
+    this.#core = core;
+    this.#hash = core.engine.lastHash();
+    this.#receipt = core.engine.lastReceipt();
+    this.#amount = amount;
+  }
+
+  settle(actualCost: number): void {
+    if (this.#isSettled) return;
+    this.#isSettled = true;
+    const { engine } = this.#core;
+    const excess = actualCost - this.#amount;
+    if (excess > 0) {
+      engine.run(CHARGE, engine.select(this.#hash), excess);
+      this.#excess = new Charge(this.#core, excess);
+    } else this.#lowerTo(actualCost);
+  }
+
+  undo(): void {
+    this.#isSettled = true;
+    this.#excess?.undo();
+    this.#lowerTo(0);
+  }
+
+  #lowerTo(amount: number): void {
+    const refund = this.#amount - amount;
+    this.#amount = amount;
+    this.#core.giveBack(this.#hash, refund, this.#receipt);
+  }
+}
+
+/** `settle` is a closure, so that it still works when it is taken off the reservation. */
+export function toReservation(decision: Decision, charge: Charge | undefined): Reservation {
+  return {
+    allowed: decision.allowed,
+    capacity: decision.capacity,
+    remaining: decision.remaining,
+    retryAfterMs: decision.retryAfterMs,
+    resetAfterMs: decision.resetAfterMs,
+    settle: (actualCost) => {
+      const cost = parseActualCost(actualCost);
+      charge?.settle(cost);
+    },
+  };
+}

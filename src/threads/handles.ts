@@ -1,0 +1,57 @@
+import { isSharedArrayBuffer } from 'node:util/types';
+import { LAYOUT_VERSION } from '../../assembly/layout.js';
+import { openClock } from '../clock/clock.js';
+import { resolveEngine } from '../engine/engine.js';
+import { bufferOf } from '../engine/memory.js';
+import { LimiterError } from '../errors.js';
+import { parseEngine } from '../input/options.js';
+import { invalidArgument } from '../input/values.js';
+import { SharedConcurrencyLimiter } from '../limiters/concurrency-limiter.js';
+import { Core, type HandleData } from '../limiters/core.js';
+import { SharedRateLimiter } from '../limiters/rate-limiter.js';
+import { findAttached, type LocalLimiter, ownCore, register, rememberAttached } from '../limiters/registry.js';
+import { reportUse } from './lifeline.js';
+
+function checkHandle(given: unknown): HandleData {
+  const handle = given as HandleData | null | undefined;
+  if (typeof handle?.weirgateLayout !== 'number')
+    throw invalidArgument('handle', given, 'the result of limiter.share()');
+  if (handle.weirgateLayout !== LAYOUT_VERSION) {
+    throw new LimiterError(
+      'ERR_INCOMPATIBLE_HANDLE',
+      `The handle has memory layout ${handle.weirgateLayout}, and this copy of weirgate has ${LAYOUT_VERSION}. ` +
+        'Use one version of weirgate in the whole process.',
+    );
+  }
+  if (!(handle.memory && typeof handle.memory === 'object' && isSharedArrayBuffer(bufferOf(handle.memory)))) {
+    throw new LimiterError(
+      'ERR_INCOMPATIBLE_HANDLE',
+      'The handle has lost its shared memory. It can pass through workerData and postMessage, but not through JSON ' +
+        'or to another process; weirgate/redis shares limits between processes.',
+    );
+  }
+  return handle;
+}
+
+export function attachHandle(given: unknown, engineOption: unknown): LocalLimiter {
+  const handle = checkHandle(given);
+  const choice = engineOption === undefined ? handle.spec.engine : parseEngine(engineOption);
+  const known = findAttached(handle.id, resolveEngine(choice, handle.memory));
+  if (known !== undefined) return known;
+  // Before the seat is taken, so that a thread that dies in between leaves none behind.
+  reportUse(handle);
+  const core = new Core(handle, openClock(handle.clock), choice);
+  const limiter = handle.spec.kind === 'concurrency' ? new SharedConcurrencyLimiter(core) : new SharedRateLimiter(core);
+  rememberAttached(limiter, core);
+  return limiter;
+}
+
+/** The core of a limiter, also of one from another copy of the package. Undefined for anything else. */
+export function coreOf(limiter: unknown): Core | undefined {
+  const known = ownCore(limiter);
+  const foreign = limiter as LocalLimiter | null | undefined;
+  if (known !== undefined || typeof foreign?.share !== 'function') return known;
+  const core = ownCore(attachHandle(foreign.share(), foreign.engine));
+  if (core !== undefined) register(foreign, core);
+  return core;
+}

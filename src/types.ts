@@ -1,0 +1,149 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+declare global {
+  // Merges with Node's or the DOM's, and stands in where a consumer has neither.
+  interface AbortSignal {}
+}
+
+/** A string of any length, or a safe integer. `42` and `'42'` are one key. */
+export type Key = string | number;
+/** Milliseconds, or text with a unit: `'250ms'`, `'15 min'`, `'30d'`. */
+export type Duration = number | string;
+/** A whole number, or its digits as text. */
+export type Count = number | string;
+
+export interface Decision {
+  allowed: boolean;
+  /** The most that can pass at once: the limit, burst or capacity. */
+  capacity: number;
+  /** The cost that would still pass now; 0 while the key is blocked. */
+  remaining: number;
+  /** 0 if allowed; else the least whole milliseconds after which this call passes; Infinity if it never does. */
+  retryAfterMs: number;
+  /** Whole milliseconds, rounded up, until the key is back at rest. */
+  resetAfterMs: number;
+}
+
+export interface Reservation extends Decision {
+  /** Corrects the charge to the true cost. It counts once, and not at all on a denial. */
+  settle(actualCost: number): void;
+}
+
+export interface WaitOptions {
+  cost?: number | undefined;
+  timeout?: Duration | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Totals over all threads, ended ones too. */
+export interface Stats {
+  allowed: number;
+  denied: number;
+  /** Keys that are not at rest, counted by a scan of the table. */
+  keys: number;
+  maxKeys: number;
+  evicted: number;
+  bytes: number;
+}
+
+declare const attachesTo: unique symbol;
+
+/** An opaque value that survives `workerData` and `postMessage`. `attach` gives the limiter back. */
+export interface Handle<Limiter extends RateLimiter | ConcurrencyLimiter = RateLimiter> {
+  readonly [attachesTo]: Limiter;
+}
+
+export interface RateLimiter {
+  readonly name: string;
+  readonly engine: 'wasm' | 'js';
+  /** Charges `cost` (default 1) if it fits. On the WASM engine it allocates nothing. */
+  tryAcquire(key?: Key, cost?: number): boolean;
+  /** The same decision as `tryAcquire`, with its numbers. */
+  consume(key?: Key, cost?: number): Decision;
+  /** Would it pass? Changes nothing. */
+  peek(key?: Key, cost?: number): Decision;
+  /** As one `tryAcquire` for each key, in order, at one instant. 1 is allowed. */
+  tryAcquireMany(keys: readonly Key[] | Uint32Array, out?: Uint8Array): Uint8Array;
+  /** Consumes now, and lets the cost be corrected later. */
+  reserve(key?: Key, cost?: number): Reservation;
+  /** Waits until the cost passes. */
+  acquire(key?: Key, options?: WaitOptions): Promise<Reservation>;
+  /** Denies the key for this long. It never shortens a block. */
+  block(key: Key | undefined, duration: Duration): void;
+  /** Forgets one key's use and lifts its block. */
+  reset(key?: Key): void;
+  /** Forgets every key, and the stats. */
+  clear(): void;
+  /** Takes effect in all threads. What a key has used stays used. */
+  update(settings: { limit?: Count | undefined; burst?: Count | undefined; capacity?: Count | undefined }): void;
+  stats(): Stats;
+  share(): Handle<RateLimiter>;
+}
+
+export interface Permit extends Disposable {
+  /** A second release does nothing. */
+  release(): void;
+}
+
+export interface ConcurrencyLimiter {
+  readonly name: string;
+  readonly engine: 'wasm' | 'js';
+  tryAcquire(key?: Key, cost?: number): Permit | null;
+  /** Waits for a permit. */
+  acquire(key?: Key, options?: WaitOptions): Promise<Permit>;
+  /** Waits for a permit, runs the task, and releases the permit however the task ends. */
+  run<T>(key: Key | undefined, task: () => T | Promise<T>, options?: WaitOptions): Promise<T>;
+  /** The cost held for the key, over all threads. */
+  inFlight(key?: Key): number;
+  update(settings: { limit?: Count | undefined }): void;
+  stats(): Stats;
+  share(): Handle<ConcurrencyLimiter>;
+}
+
+export interface Claim {
+  limiter: RateLimiter | ConcurrencyLimiter;
+  key?: Key | undefined;
+  cost?: number | undefined;
+}
+
+export interface Grant extends Disposable {
+  allowed: boolean;
+  /** The names of the limiters that refuse. */
+  deniedBy: string[];
+  /** The longest wait among them. A concurrency limiter reports 0. */
+  retryAfterMs: number;
+  /** One for each claim, with its own limiter's answer. `settle` does nothing on a permit, or if the grant was denied. */
+  reservations: Reservation[];
+  /** The work is done: frees the permits and keeps the rate charges. */
+  release(): void;
+  /** The work never ran: gives everything back. The first of `release` and `cancel` wins. */
+  cancel(): void;
+}
+
+// The package does not export the types below. They are aliases so that a consumer's declarations can spell them out.
+
+export type ManualClock = {
+  now(): number;
+  advance(ms: number): void;
+  set(ms: number): void;
+};
+
+export type LimiterOptions = {
+  limit: Count;
+  /** For headers, errors and Redis keys. Default: the name given to `shared`, else `'default'`. */
+  name?: string | undefined;
+  /** Room for at least this many keys at once. Default 100,000, or fewer where that would pass 256 MiB. */
+  maxKeys?: Count | undefined;
+  /** Whether a new key that finds no room replaces a lightly used one (default) or is denied. */
+  whenFull?: 'evict' | 'deny' | undefined;
+  clock?: 'precise' | 'coarse' | ManualClock | undefined;
+  engine?: 'auto' | 'wasm' | 'js' | undefined;
+  /** Pending `acquire` calls per thread. Default 10,000. */
+  maxWaiting?: Count | undefined;
+};
+
+export type RateOptions = LimiterOptions & {
+  window: Duration;
+  /** A denial locks the key out for this long. */
+  blockFor?: Duration | undefined;
+};

@@ -1,0 +1,28 @@
+// One listener a signal, however many wait on it: adding a listener takes Node time in proportion to those it has.
+import { addAbortListener } from 'node:events';
+
+interface Abortable {
+  abort(): void;
+}
+
+const watches = new WeakMap<AbortSignal, { waiters: Set<Abortable>; listener: Disposable }>();
+
+export function watchAbort(signal: AbortSignal, waiter: Abortable): void {
+  let watch = watches.get(signal);
+  if (watch === undefined) {
+    const waiters = new Set<Abortable>();
+    const listener = addAbortListener(signal, () => {
+      for (const each of waiters) each.abort();
+    });
+    watch = { waiters, listener };
+    watches.set(signal, watch);
+  }
+  watch.waiters.add(waiter);
+}
+
+export function unwatchAbort(signal: AbortSignal, waiter: Abortable): void {
+  const watch = watches.get(signal);
+  if (watch === undefined || !watch.waiters.delete(waiter) || watch.waiters.size > 0) return;
+  watch.listener[Symbol.dispose]();
+  watches.delete(signal);
+}

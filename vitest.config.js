@@ -1,0 +1,13 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    // Each file is the main thread of its own process, as an application is.
+    pool: 'forks',
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    // Tests run the built package as Node loads it, the same copy that their workers load.
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
