@@ -1,0 +1,43 @@
+// npm run bench [-- <workload pattern> [<contender pattern>]] [--rounds 10] [--round-ms 80]
+import { writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { drawChart } from './decisions/chart.js';
+import { race } from './decisions/race.js';
+import { report } from './decisions/report.js';
+import { workloads } from './decisions/workloads.js';
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { rounds: { type: 'string', default: '10' }, 'round-ms': { type: 'string', default: '80' } },
+});
+const effort = { rounds: Number(values.rounds), roundMs: Number(values['round-ms']) };
+if (!Object.values(effort).every((value) => Number.isInteger(value) && value > 0)) {
+  throw new Error('--rounds and --round-ms take a whole number above 0.');
+}
+const [workloadPattern, contenderPattern] = [0, 1].map((index) => new RegExp(positionals[index] ?? '', 'i'));
+
+const results = {};
+for (const [name, workload] of Object.entries(workloads)) {
+  const names = workload.contenders.filter((contender) => contenderPattern.test(contender));
+  if (!workloadPattern.test(name) || names.length === 0) continue;
+  process.stderr.write(`${name}: ${names.length} contenders `);
+  results[name] = await race(name, names, effort);
+  process.stderr.write('\n');
+}
+if (Object.keys(results).length === 0) {
+  throw new Error(`Nothing matches. The workloads are: ${Object.keys(workloads).join('; ')}.`);
+}
+console.log(report(results));
+
+// A filtered run must not replace the published results.
+const isWhole = positionals.length === 0;
+const nodeMajor = Number.parseInt(process.versions.node, 10);
+const file = isWhole ? `bench/results/decisions-node${nodeMajor}.json` : 'build/decisions.json';
+const run = { node: process.version, cpu: cpus()[0].model, cores: cpus().length, ...effort, results };
+writeFileSync(
+  file,
+  `${JSON.stringify(run, (_name, value) => (typeof value === 'number' ? Number(value.toFixed(2)) : value), 2)}\n`,
+);
+if (isWhole) writeFileSync(file.replace(/json$/, 'svg'), drawChart(run));
+console.error(`Wrote ${file}${isWhole ? ' and its chart' : ''}.`);
