@@ -25,8 +25,7 @@ export function tryAcquireBatch(length: i32): void {
     const line = homeLine();
     const matches = matchTag(line, keyTag());
     if (matches === 0) continue;
-    const slot = firstMatch(line, matches);
-    touched ^= loadInt(recordOf(slot, loadInt(slot)));
+    touched ^= loadInt(recordOf(loadInt(firstMatch(line, matches))));
   }
   // Stored, or the compiler would drop the loads.
   storeInt(seat + TOUCHED, touched);

@@ -8,11 +8,13 @@ export const SLIDING_WINDOW: i32 = 3;
 export const SLIDING_LOG: i32 = 4;
 export const PERMITS: i32 = 5;
 
-// The form of a staged key: its length in UTF-16 units, with a kind above it unless it is plain text.
+// The form of a staged key: its size in 16-bit units, with a kind above that unless it is plain UTF-16.
 export const FORM_UNITS_MASK: i32 = 0xffff;
 export const INTEGER_FORM: i32 = 0x10004;
 export const DIGEST_FORM: i32 = 0x20010;
 export const NO_KEY_FORM: i32 = 0x30000;
+/** Text at a byte a character. Its length goes in the bits above the kind. */
+export const NARROW_FORM: i32 = 0x40000;
 /** The seat holds the key's hash already. */
 export const HASHED_FORM: i32 = -1;
 

@@ -13,7 +13,7 @@ import {
   WRITES,
 } from './codes';
 import { ALLOWED_COUNT, AMOUNT, DENIED_COUNT, HASH_LOW, KEY_TEXT, SECRET } from './layout';
-import { current, recordAt, spareIndex } from './record';
+import { current, recordAt, spareNumber } from './record';
 import { forgetCrowd } from './table/crowding';
 import { firstMatch, homeLine, isKeysRecord, keyTag } from './table/probe';
 import { commit, isUnchanged, LIVE, loadEntry, loadVersion, markOf, recordOf } from './table/slot';
@@ -66,11 +66,11 @@ function takeAtHome(): i32 {
   const slot = firstMatch(line, matches);
   const version = loadVersion(slot);
   const entry = loadEntry(slot);
-  const record = recordOf(slot, entry);
+  const record = recordOf(entry);
   if (markOf(entry) !== (LIVE | tag) || !isKeysRecord(record)) return RETRY;
   const now = readTime();
   const cost = loadFloat(seat + AMOUNT);
-  const outcome = take(LOCKS_OUT, current(record), recordAt(spareIndex()), cost, now, lifeFrom(slot, version));
+  const outcome = take(LOCKS_OUT, current(record), recordAt(spareNumber()), cost, now, lifeFrom(slot, version));
   if ((outcome & WRITES) !== 0) return commit(slot, version, entry, tag) ? outcome : RETRY;
   return isUnchanged(slot, version) ? outcome : RETRY;
 }

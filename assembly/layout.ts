@@ -21,7 +21,6 @@ export const ALIGNS_TO_CLOCK: i32 = 1060;
 export const EVICTS: i32 = 1064;
 export const PLANES_AT: i32 = 1068;
 export const PLANE_BYTES: i32 = 1072;
-export const RECORD_COUNT: i32 = 1076;
 
 // Read by every decision, and on a cache line of their own.
 export const NOW: i32 = 1152;
@@ -31,9 +30,15 @@ export const SETTINGS_WORD: i32 = 1160;
 export const CROWDED_UNTIL: i32 = 1280;
 export const CROWDED_UNDER_SETTINGS: i32 = 1288;
 export const CROWD_HAS_NO_VICTIM: i32 = 1292;
-export const NEXT_UNUSED_RECORD: i32 = 1296;
+/** How many spares were lost with a thread that died in the middle of a commit. */
+export const LOST_SPARES: i32 = 1296;
 /** What the three seat counters summed to at the last `clear`. */
 export const COUNTER_BASELINES: i32 = 1304;
+
+/** Records are numbered from 1 and handed out in order, so a table with few keys has them close together. */
+export const RECORDS_HANDED_OUT: i32 = 1344;
+/** Records beyond one for each slot and seat, to replace lost spares. */
+export const RESERVE_RECORDS: i32 = 32;
 
 /** Zeros: the record of a key that has used nothing. */
 export const BLANK: i32 = 1408;
@@ -61,11 +66,12 @@ export const TURN_COST: i32 = 24;
 // A seat is one thread's own space.
 export const SEATS: i32 = 13952;
 export const SEAT_BYTES: i32 = 1280;
-/** The index of the spare record plus one; zero while a commit is in doubt. */
+/** The number of the spare record; zero while a commit is in doubt. */
 export const SPARE: i32 = 0;
 export const HOLDER: i32 = 4;
 export const HASH_LOW: i32 = 8;
 export const HASH_HIGH: i32 = 12;
+/** The caller's time is this plus READING_NS, which saves JavaScript turning a BigInt into a number. */
 export const READING_MS: i32 = 16;
 export const AMOUNT: i32 = 24;
 export const ALLOWED_COUNT: i32 = 32;
@@ -95,17 +101,18 @@ export const PLACE_SPENT: i32 = 184;
 export const BOOKED: i32 = 192;
 export const WIDE_SCRATCH: i32 = 200;
 export const TOUCHED: i32 = 216;
+export const READING_NS: i32 = 224;
 /** Two buffers in which this seat publishes new settings. Other threads read them. */
 export const SETTINGS_BUFFERS: i32 = 256;
 export const SETTINGS_BUFFER_BYTES: i32 = 64;
 export const BATCH_LENGTH: i32 = 32;
 /** Eight bytes a key: first its form, then its hash, then its verdict. */
 export const BATCH: i32 = 384;
-/** Keys as UTF-16, each padded with zeros to a multiple of eight bytes. */
+/** Staged keys, each padded with zeros to a multiple of eight bytes. */
 export const KEY_TEXT: i32 = 640;
 export const KEY_TEXT_BYTES: i32 = 640;
 
-// A slot is a 64-bit word: an entry (mark:8, record index XOR slot index:24), then a version.
+// A slot is a 64-bit word: an entry (mark:8, record number:24), then a version.
 export const SLOTS: i32 = 341632;
 export const SLOT_BYTES: i32 = 8;
 export const SLOT_VERSION: i32 = 4;

@@ -3,12 +3,12 @@ import { copyWord, loadInt, loadLabel, loadLabelled, seat, storeLabelled } from 
 import { usesAtMost } from './algorithms/index';
 import { BLANK, EPOCH, HASH_LOW, RECORD_BYTES, RECORD_GUARD, RECORD_HASH, RECORDS_AT, SPARE } from './layout';
 
-export function recordAt(index: i32): i32 {
-  return loadInt(RECORDS_AT) + index * loadInt(RECORD_BYTES);
+export function recordAt(number: i32): i32 {
+  return loadInt(RECORDS_AT) + number * loadInt(RECORD_BYTES);
 }
 
-export function spareIndex(): i32 {
-  return loadInt(seat + SPARE) - 1;
+export function spareNumber(): i32 {
+  return loadInt(seat + SPARE);
 }
 
 /** The record, or a blank one if it dates from before the last `clear`. Read the time first. */

@@ -5,16 +5,18 @@ import {
   atomicLoadInt,
   loadFloat,
   loadInt,
+  loadWhole,
   raiseFloat,
   refreshSettings,
   seat,
   storeFloat,
 } from 'machine';
 import { enterMoment } from './algorithms/index';
-import { MOMENT, NOW, READING_MS, SEEN_SETTINGS, SETTINGS_WORD, TICKS_PER_MS } from './layout';
+import { MOMENT, NOW, READING_MS, READING_NS, SEEN_SETTINGS, SETTINGS_WORD, TICKS_PER_MS } from './layout';
 
 export function raiseTime(): void {
-  raiseFloat(NOW, Math.floor(loadFloat(seat + READING_MS) * TICKS_PER_MS));
+  const readingMs = loadFloat(seat + READING_MS) + loadWhole(seat + READING_NS) * 1e-6;
+  raiseFloat(NOW, Math.floor(readingMs * TICKS_PER_MS));
 }
 
 /** The time, with the seat's settings being those in force at that time. Call it after loading the slot. */

@@ -32,14 +32,14 @@ import {
   RETRY_TICKS,
   USED,
 } from './layout';
-import { blockedUntil, recordAt, sign, spareIndex } from './record';
+import { blockedUntil, recordAt, sign, spareNumber } from './record';
 
 export function changesState(verb: i32, outcome: i32): boolean {
   return (outcome & WRITES) !== 0 && (verb & DRY) === 0;
 }
 
 export function apply(verb: i32, from: i32, now: f64, newLife: i32): i32 {
-  const to = recordAt(spareIndex());
+  const to = recordAt(spareNumber());
   const amount = loadFloat(seat + AMOUNT);
   const action = verb & VERB_MASK;
   if (action === TAKE) {

@@ -24,6 +24,11 @@ export function storeFloat(at: i32, value: f64): void {
   store<f64>(at, value);
 }
 
+/** A 64-bit integer, as the nearest float. */
+export function loadWhole(at: i32): f64 {
+  return f64(load<i64>(at));
+}
+
 export function loadLabelled(at: i32): f64 {
   return f64(load<i64>(at) & 0x1fffffffffffff);
 }

@@ -9,16 +9,25 @@ export function swapSlot(slot: i32, version: i32, entry: i32, newEntry: i32): bo
 }
 
 /**
- * Swaps a slot over to the spare record and takes `newSpare` in return.
+ * Swaps a slot over to the spare record and takes `newSpare` in return, or if that is 0 the next record to hand out.
  * A worker is stopped only at a call or a loop, so none stands between the stores.
  */
-export function commitSlot(slot: i32, version: i32, entry: i32, newEntry: i32, spareAt: i32, newSpare: i32): boolean {
+export function commitSlot(
+  slot: i32,
+  version: i32,
+  entry: i32,
+  newEntry: i32,
+  spareAt: i32,
+  newSpare: i32,
+  handedOutAt: i32,
+): boolean {
   const expected = slotWord(version, entry);
   const replacement = slotWord(version + 1, newEntry);
   const spare = load<i32>(spareAt);
   store<i32>(spareAt, 0);
   if (atomic.cmpxchg<u64>(slot, expected, replacement) === expected) {
-    store<i32>(spareAt, newSpare);
+    if (newSpare !== 0) store<i32>(spareAt, newSpare);
+    else store<i32>(spareAt, atomic.add<i32>(handedOutAt, 1) + 1);
     return true;
   }
   store<i32>(spareAt, spare);

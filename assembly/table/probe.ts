@@ -61,7 +61,7 @@ function holdsKey(slot: i32, tag: i32, cancelsRivals: boolean): boolean {
     const version = loadVersion(slot);
     const entry = loadEntry(slot);
     if (markOf(entry) === (LIVE | tag)) {
-      if (isKeysRecord(recordOf(slot, entry))) {
+      if (isKeysRecord(recordOf(entry))) {
         foundVersion = version;
         foundEntry = entry;
         return true;

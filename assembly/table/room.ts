@@ -27,11 +27,28 @@ function choose(slot: i32, version: i32, entry: i32): void {
   chosenEntry = entry;
 }
 
+/**
+ * Keys that rest between calls would otherwise keep taking each other's slots, and each call would be an insertion.
+ * The line's last slot is left out: while it has never been used, a search for an absent key ends at this line.
+ */
+function choosesEmptyAtHome(tag: i32): boolean {
+  const line = homeLine();
+  for (let slot = line; slot < line + LINE_BYTES - SLOT_BYTES; slot += SLOT_BYTES) {
+    const version = loadVersion(slot);
+    const entry = loadEntry(slot);
+    if (markOf(entry) > VACANT && markOf(entry) !== tag) continue;
+    choose(slot, version, entry);
+    return true;
+  }
+  return false;
+}
+
 /** Takes the first free slot; failing that another tag's claim; failing that the least used key that may go. */
 export function searchRoom(mustSettle: boolean): i32 {
   const tag = keyTag();
   const mayEvict = loadInt(EVICTS) !== 0 && !holdsPermits();
   const crowded = isCrowded(readTime());
+  if (!crowded && choosesEmptyAtHome(tag)) return FREE_SLOT;
   const settings = loadInt(seat + SEEN_SETTINGS);
   let result = NO_ROOM;
   let leastUse = loadFloat(seat + CAPACITY);
@@ -51,9 +68,9 @@ export function searchRoom(mustSettle: boolean): i32 {
         result = FREE_SLOT;
         continue;
       }
-      if (mark === (LIVE | tag) && isKeysRecord(recordOf(slot, entry))) return KEY_ARRIVED;
+      if (mark === (LIVE | tag) && isKeysRecord(recordOf(entry))) return KEY_ARRIVED;
       const now = readTime();
-      const record = current(recordOf(slot, entry));
+      const record = current(recordOf(entry));
       const use = used(record, now);
       const isBlocked = blockedUntil(record) > now;
       if (use === 0 && !isBlocked) {

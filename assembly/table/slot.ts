@@ -7,8 +7,8 @@
 //
 // Every swap raises the version, so a version read before the entry vouches for the entry and for its record.
 import { atomicLoadInt, commitSlot, fenceOn, seat, swapSlot } from 'machine';
-import { FENCE, SLOT_VERSION, SLOTS, SPARE } from '../layout';
-import { recordAt, spareIndex } from '../record';
+import { FENCE, RECORDS_HANDED_OUT, SLOT_VERSION, SPARE } from '../layout';
+import { recordAt, spareNumber } from '../record';
 
 export const NO_SLOT: i32 = 0;
 export const VACANT: i32 = 1;
@@ -31,13 +31,8 @@ export function withMark(entry: i32, mark: i32): i32 {
   return (mark << 24) | (entry & RECORD_MASK);
 }
 
-/** Entries hold the record's index XOR the slot's, so a zeroed table already gives each slot a record of its own. */
-function flip(slot: i32, index: i32): i32 {
-  return (index ^ ((slot - SLOTS) >> 3)) & RECORD_MASK;
-}
-
-export function recordOf(slot: i32, entry: i32): i32 {
-  return recordAt(flip(slot, entry));
+export function recordOf(entry: i32): i32 {
+  return recordAt(entry & RECORD_MASK);
 }
 
 export function fence(): void {
@@ -54,8 +49,8 @@ export function remark(slot: i32, version: i32, entry: i32, mark: i32): boolean 
   return swapSlot(slot, version, entry, withMark(entry, mark));
 }
 
-/** Makes the spare the slot's live record. The record it replaces is the new spare. */
+/** Makes the spare the slot's live record. The record it replaces is the new spare, or an unused one if there was none. */
 export function commit(slot: i32, version: i32, entry: i32, tag: i32): boolean {
-  const newEntry = withMark(flip(slot, spareIndex()), LIVE | tag);
-  return commitSlot(slot, version, entry, newEntry, seat + SPARE, flip(slot, entry) + 1);
+  const newEntry = withMark(spareNumber(), LIVE | tag);
+  return commitSlot(slot, version, entry, newEntry, seat + SPARE, entry & RECORD_MASK, RECORDS_HANDED_OUT);
 }

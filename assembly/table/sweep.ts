@@ -16,7 +16,7 @@ export function countBusyKeys(): i32 {
     const entry = loadEntry(slot);
     if (markOf(entry) < LIVE) continue;
     const now = readTime();
-    if (!isAtRest(current(recordOf(slot, entry)), now)) busy++;
+    if (!isAtRest(current(recordOf(entry)), now)) busy++;
   }
   return busy;
 }
@@ -28,6 +28,6 @@ export function dropClearedKeys(): void {
     const entry = loadEntry(slot);
     if (markOf(entry) < LIVE) continue;
     readTime();
-    if (current(recordOf(slot, entry)) === BLANK) remark(slot, version, entry, VACANT);
+    if (current(recordOf(entry)) === BLANK) remark(slot, version, entry, VACANT);
   }
 }

@@ -31,7 +31,7 @@ export function lifeFrom(slot: i32, version: i32): i32 {
 
 export function update(verb: i32, slot: i32, version: i32, entry: i32): i32 {
   const now = readTime();
-  const outcome = apply(verb, current(recordOf(slot, entry)), now, lifeFrom(slot, version));
+  const outcome = apply(verb, current(recordOf(entry)), now, lifeFrom(slot, version));
   if (changesState(verb, outcome)) return commit(slot, version, entry, keyTag()) ? outcome : RETRY;
   return isUnchanged(slot, version) ? outcome : RETRY;
 }

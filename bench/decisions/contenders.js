@@ -5,11 +5,12 @@ import LocalStore from '@fastify/rate-limit/store/LocalStore.js';
 import { MemoryStore } from 'express-rate-limit';
 import { TokenBucket } from 'limiter';
 import { RateLimiterMemory } from 'rate-limiter-flexible';
-import * as weirgate from 'weirgate';
+import { fixedWindow, leakyBucket, slidingLog, slidingWindow, tokenBucket } from 'weirgate';
 
 const HOUR_MS = 3_600_000;
 const PLENTY = 1e9;
-const ALGORITHMS = ['tokenBucket', 'leakyBucket', 'fixedWindow', 'slidingWindow', 'slidingLog'];
+const factories = { tokenBucket, leakyBucket, fixedWindow, slidingWindow, slidingLog };
+export const ALGORITHMS = Object.keys(factories);
 
 function ruleFor({ rests, windowMs = HOUR_MS, limit = PLENTY }) {
   return { limit, windowMs, refill: rests ? limit : 1 };
@@ -32,7 +33,7 @@ export function createLimiter(algorithm, workload, options) {
     // A log of 100 cannot admit a key for long. A short window keeps it well filled and still admitting.
     slidingLog: { limit: 100, window: population > 10_000 ? windowMs : 50 },
   };
-  return weirgate[algorithm]({ ...(rules[algorithm] ?? { limit, window: windowMs }), maxKeys, ...options });
+  return factories[algorithm]({ ...(rules[algorithm] ?? { limit, window: windowMs }), maxKeys, ...options });
 }
 
 export const calls = {

@@ -1,9 +1,8 @@
-import { contenders } from './contenders.js';
+import { ALGORITHMS, contenders } from './contenders.js';
 
 const CLOCK = 'performance.now() alone';
 const all = Object.keys(contenders).filter((name) => name !== CLOCK);
 const others = all.filter((name) => contenders[name].group !== 'weirgate');
-const algorithms = ['tokenBucket', 'leakyBucket', 'fixedWindow', 'slidingWindow', 'slidingLog'];
 const bucketAndOthers = ['tokenBucket', ...others];
 const addresses = { keys: 'address', population: 10_000 };
 
@@ -36,7 +35,7 @@ export const workloads = {
   'two threads, 10,000 keys': {
     ...addresses,
     measure: 'scaling',
-    contenders: [...algorithms, 'tokenBucket, JS engine'],
+    contenders: [...ALGORITHMS, 'tokenBucket, JS engine'],
   },
   'two threads, 1,000,000 keys': {
     ...addresses,

@@ -1,12 +1,12 @@
 import { invalidOption } from '../input/values.js';
 import { CoarseClock, tickerBuffer } from './coarse.js';
 import { ManualTime, timeBehind } from './manual.js';
-import { PreciseClock, sampleSkewMs } from './precise.js';
+import { PreciseClock, sampleOriginMs } from './precise.js';
 
 /** What another thread needs to read the same time. */
 export type ClockHandle =
-  | { kind: 'precise'; skewMs: number }
-  | { kind: 'coarse'; skewMs: number; buffer: SharedArrayBuffer }
+  | { kind: 'precise'; originMs: number }
+  | { kind: 'coarse'; originMs: number; buffer: SharedArrayBuffer }
   | { kind: 'manual'; buffer: SharedArrayBuffer };
 
 export interface Clock {
@@ -14,6 +14,8 @@ export interface Clock {
   readonly canGoBack: boolean;
   /** Unix time. */
   nowMs(): number;
+  /** Leaves the time in a seat, for its kernel. */
+  readInto(seatFloats: Float64Array, seatWords: BigUint64Array): void;
   /** Calls back, never from within this call, once the time is `dueMs` or later. Returns a way to cancel. */
   alarm(dueMs: number, ring: () => void): () => void;
 }
@@ -24,8 +26,8 @@ export function openClock(handle: ClockHandle): Clock {
 }
 
 export function parseClock(option: unknown = 'precise'): Clock {
-  if (option === 'precise') return openClock({ kind: option, skewMs: sampleSkewMs() });
-  if (option === 'coarse') return openClock({ kind: option, skewMs: sampleSkewMs(), buffer: tickerBuffer });
+  if (option === 'precise') return openClock({ kind: option, originMs: sampleOriginMs() });
+  if (option === 'coarse') return openClock({ kind: option, originMs: sampleOriginMs(), buffer: tickerBuffer });
   const time = timeBehind(option);
   if (time === undefined) throw invalidOption('clock', option, "'precise', 'coarse' or a manualClock()");
   return time;

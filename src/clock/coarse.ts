@@ -1,6 +1,7 @@
 // A background thread writes the time into a shared word about every millisecond, and rests when nobody reads it.
 // Whenever it is not running (resting, starting, or unable to start), readers read the real clock.
 import { getEnvironmentData, isMainThread, setEnvironmentData, Worker } from 'node:worker_threads';
+import { READING_MS } from '../../assembly/layout.js';
 import type { Clock, ClockHandle } from './clock.js';
 import { monotonicMs, realAlarm } from './precise.js';
 
@@ -24,7 +25,7 @@ const TICKER_SOURCE = `
   const { workerData } = process.getBuiltinModule('node:worker_threads');
   const time = new Float64Array(workerData);
   const ints = new Int32Array(workerData);
-  const tick = () => { time[0] = performance.timeOrigin + performance.now(); };
+  const tick = () => { time[0] = Number(process.hrtime.bigint()) * 1e-6; };
   const step = (from, to) => Atomics.compareExchange(ints, ${STATE}, from, to) === from;
   while (true) {
     Atomics.wait(ints, ${WAKE}, 0);
@@ -67,19 +68,19 @@ export class CoarseClock implements Clock {
   readonly handle: ClockHandle & { kind: 'coarse' };
   readonly #time: Float64Array;
   readonly #ints: Int32Array;
-  readonly #skewMs: number;
+  readonly #originMs: number;
 
   constructor(handle: ClockHandle & { kind: 'coarse' }) {
     this.handle = handle;
     this.#time = new Float64Array(handle.buffer);
     this.#ints = new Int32Array(handle.buffer);
-    this.#skewMs = handle.skewMs;
+    this.#originMs = handle.originMs;
     if (isMainThread) startTicker(handle.buffer);
     else if (Atomics.exchange(this.#ints, WANTED, 1) === 0) Atomics.notify(this.#ints, WANTED);
   }
 
   nowMs(): number {
-    return (this.#ints[STATE] === IN_USE ? this.#time[0] : this.#readAndRouse()) + this.#skewMs;
+    return (this.#ints[STATE] === IN_USE ? this.#time[0] : this.#readAndRouse()) + this.#originMs;
   }
 
   #readAndRouse(): number {
@@ -88,7 +89,11 @@ export class CoarseClock implements Clock {
     return monotonicMs();
   }
 
+  readInto(seatFloats: Float64Array): void {
+    seatFloats[READING_MS >> 3] = this.nowMs();
+  }
+
   alarm(dueMs: number, ring: () => void): () => void {
-    return realAlarm(dueMs - this.#skewMs, ring);
+    return realAlarm(dueMs - this.#originMs, ring);
   }
 }

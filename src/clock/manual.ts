@@ -1,3 +1,4 @@
+import { READING_MS } from '../../assembly/layout.js';
 import { invalidArgument } from '../input/values.js';
 import type { ManualClock } from '../types.js';
 import type { Clock, ClockHandle } from './clock.js';
@@ -44,6 +45,10 @@ export class ManualTime implements Clock {
     Atomics.add(this.#ints, MOVES, 1);
     Atomics.notify(this.#ints, MOVES);
     this.#ringDue();
+  }
+
+  readInto(seatFloats: Float64Array): void {
+    seatFloats[READING_MS >> 3] = this.nowMs();
   }
 
   alarm(dueMs: number, ring: () => void): () => void {

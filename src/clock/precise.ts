@@ -1,22 +1,25 @@
-// Imported, because the global `performance` is a getter and costs a call each time.
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
+import { READING_MS, READING_NS } from '../../assembly/layout.js';
 import type { Clock, ClockHandle } from './clock.js';
 
 /** `setTimeout` fires at once when given more. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
-const { timeOrigin } = performance;
+/** Stored straight into a typed array it allocates nothing, and takes a third less time than `performance.now()`. */
+const monotonicNs = process.hrtime.bigint;
 
 /** A time that never steps and that all threads agree on. */
 export function monotonicMs(): number {
-  return timeOrigin + performance.now();
+  return Number(monotonicNs()) * 1e-6;
 }
 
-/** How far the wall clock has been stepped since the process began. `Date.now` is too coarse to show less than 2 ms. */
-export function sampleSkewMs(): number {
-  const beforeMs = monotonicMs();
+/** The Unix time at which the monotonic clock read zero. */
+export function sampleOriginMs(): number {
+  const fineMs = performance.timeOrigin + performance.now();
+  const sinceOriginMs = monotonicMs();
   const wallMs = Date.now();
-  return wallMs > beforeMs - 2 && wallMs < monotonicMs() + 2 ? 0 : wallMs - beforeMs;
+  // `Date.now` has no fraction, but knows of steps since the process began.
+  return (Math.abs(wallMs - fineMs) < 2 ? fineMs : wallMs) - sinceOriginMs;
 }
 
 export function realAlarm(dueMonotonicMs: number, ring: () => void): () => void {
@@ -37,14 +40,19 @@ export class PreciseClock implements Clock {
 
   constructor(handle: ClockHandle & { kind: 'precise' }) {
     this.handle = handle;
-    this.#originMs = timeOrigin + handle.skewMs;
+    this.#originMs = handle.originMs;
   }
 
   nowMs(): number {
-    return this.#originMs + performance.now();
+    return this.#originMs + monotonicMs();
+  }
+
+  readInto(seatFloats: Float64Array, seatWords: BigUint64Array): void {
+    seatFloats[READING_MS >> 3] = this.#originMs;
+    seatWords[READING_NS >> 3] = monotonicNs();
   }
 
   alarm(dueMs: number, ring: () => void): () => void {
-    return realAlarm(dueMs - this.handle.skewMs, ring);
+    return realAlarm(dueMs - this.#originMs, ring);
   }
 }

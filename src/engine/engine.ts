@@ -44,6 +44,7 @@ export class Engine {
   readonly ints: Int32Array;
   readonly floats: Float64Array;
   readonly clock: Clock;
+  readonly #words: BigUint64Array;
   readonly #kernel: Kernel;
   readonly #stage: KeyStage;
   readonly #spec: Spec;
@@ -60,6 +61,7 @@ export class Engine {
     this.views = views;
     this.ints = new Int32Array(buffer, seatAt, layout.SEAT_BYTES / 4);
     this.floats = new Float64Array(buffer, seatAt, layout.SEAT_BYTES / 8);
+    this.#words = new BigUint64Array(buffer, seatAt, layout.SEAT_BYTES / 8);
     this.clock = clock;
     this.#kernel =
       name === 'wasm' && isWasmMemory(memory) ? wasmKernel(memory, seatAt, refresh) : jsKernel(views, seatAt, refresh);
@@ -70,7 +72,7 @@ export class Engine {
   }
 
   #readClock(): void {
-    if (this.#keepsTime) this.floats[layout.READING_MS >> 3] = this.clock.nowMs();
+    if (this.#keepsTime) this.clock.readInto(this.floats, this.#words);
   }
 
   /** Checks and stages a key, and returns its form for `run`. */

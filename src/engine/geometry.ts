@@ -10,13 +10,10 @@ export const MAX_KEYS = 10_000_000;
 const DEFAULT_KEYS = 100_000;
 const DEFAULT_MAX_BYTES = 256 * 2 ** 20;
 const SLOTS_PER_KEY = 1.5;
-/** Replacements for spares that a thread took with it by dying in the middle of a commit. */
-const RESERVE_RECORDS = 32;
 
 export interface Geometry {
   lineCount: number;
   recordBytes: number;
-  recordCount: number;
   recordsAt: number;
   planesAt: number;
   planeBytes: number;
@@ -43,12 +40,12 @@ function primeFrom(least: number): number {
 export function geometry(kind: Kind, ringLength: number, maxKeys: number): Geometry {
   const lineCount = primeFrom(Math.ceil((maxKeys * SLOTS_PER_KEY) / layout.SLOTS_PER_LINE));
   const recordBytes = RECORD_HEAD_BYTES[kind] + ringLength * 8;
-  const recordCount = lineCount * layout.SLOTS_PER_LINE + layout.SEAT_COUNT + RESERVE_RECORDS;
+  const recordCount = 1 + lineCount * layout.SLOTS_PER_LINE + layout.SEAT_COUNT + layout.RESERVE_RECORDS;
   const recordsAt = layout.SLOTS + lineCount * layout.LINE_BYTES;
   const planesAt = recordsAt + recordCount * recordBytes;
   const planeBytes = kind === 'concurrency' ? recordCount * 8 : 0;
   const totalBytes = Math.ceil((planesAt + planeBytes * (layout.SEAT_COUNT - 1)) / PAGE_BYTES) * PAGE_BYTES;
-  return { lineCount, recordBytes, recordCount, recordsAt, planesAt, planeBytes, totalBytes };
+  return { lineCount, recordBytes, recordsAt, planesAt, planeBytes, totalBytes };
 }
 
 /** The most keys, up to `ceiling`, whose table fits in `bytes`. */

@@ -1,29 +1,55 @@
-// Copies keys into a seat, where a kernel hashes them.
+// Copies keys into a seat, where a kernel hashes them. How a key is staged depends on its text alone, and the form
+// says which way it was, so two keys are staged alike only if they are the same key.
 import { createHash } from 'node:crypto';
-import { DIGEST_FORM, INTEGER_FORM, NO_KEY_FORM } from '../../assembly/codes.js';
+import { DIGEST_FORM, INTEGER_FORM, NARROW_FORM, NO_KEY_FORM } from '../../assembly/codes.js';
 import { KEY_TEXT, KEY_TEXT_BYTES, MAX_KEY_UNITS } from '../../assembly/layout.js';
 import { invalidKey } from '../input/values.js';
 
-/** Past this length the native copy beats a loop, and no text spells a safe integer. */
-const SHORT_KEY_UNITS = 24;
-const ZERO = 48;
+/** Past this length Node's native copy beats reading characters one by one. */
+const SHORT_KEY_LENGTH = 40;
+const ZERO = 0x30;
+const FOUR_ZEROS = 0x30303030;
+const UPPER_NIBBLES = 0xf0f0f0f0 | 0;
 const MINUS = 45;
+
+/** One byte a character, in `groups` words of eight. */
+function narrowForm(length: number, groups: number): number {
+  return (length << 20) | NARROW_FORM | (groups << 2);
+}
+
+/** The integer that is written exactly so, else NaN: `'42'` is the key `42`, but `'042'` and `'-0'` are text. */
+function spelledInteger(key: string): number {
+  const first = key.charCodeAt(0) === MINUS ? 1 : 0;
+  if (first === key.length || (key.charCodeAt(first) === ZERO && key.length > 1)) return Number.NaN;
+  let value = 0;
+  for (let index = first; index < key.length; index++) {
+    const digit = key.charCodeAt(index) - ZERO;
+    if (digit < 0 || digit > 9) return Number.NaN;
+    value = value * 10 + digit;
+  }
+  if (value > Number.MAX_SAFE_INTEGER) return Number.NaN;
+  return first === 0 ? value : -value;
+}
 
 export class KeyStage {
   readonly #units: Uint16Array;
+  readonly #ints: Int32Array;
   readonly #floats: Float64Array;
   readonly #bytes: Buffer;
 
   constructor(buffer: SharedArrayBuffer, seatAt: number) {
     this.#units = new Uint16Array(buffer, seatAt + KEY_TEXT, KEY_TEXT_BYTES / 2);
+    this.#ints = new Int32Array(buffer, seatAt + KEY_TEXT, KEY_TEXT_BYTES / 4);
     this.#floats = new Float64Array(buffer, seatAt + KEY_TEXT, KEY_TEXT_BYTES / 8);
     this.#bytes = Buffer.from(buffer, seatAt + KEY_TEXT, KEY_TEXT_BYTES);
   }
 
-  /** Stages a key from unit `start`, a multiple of four, and returns its form. */
+  /** Stages a key from the 16-bit unit `start`, a multiple of four, and returns its form. */
   put(key: unknown, start: number): number {
     if (typeof key === 'string') {
-      return key.length <= SHORT_KEY_UNITS ? this.#putShort(key, start) : this.#putLong(key, start);
+      return key.length >= 8 && key.length <= SHORT_KEY_LENGTH
+        ? this.#putShort(key, start)
+        : this.#putOther(key, start);
     }
     if (key === undefined) return NO_KEY_FORM;
     if (!Number.isSafeInteger(key)) throw invalidKey(key);
@@ -36,49 +62,64 @@ export class KeyStage {
     return INTEGER_FORM;
   }
 
+  /**
+   * Eight characters a turn, the last eight overlapping those before them. There is no tail to branch on,
+   * so IPv4 addresses of 9 to 15 characters all take the same path.
+   */
   #putShort(key: string, start: number): number {
-    const units = this.#units;
+    const ints = this.#ints;
     const length = key.length;
-    let distanceFromDigits = 0;
-    for (let index = 0; index < length; index++) {
-      const unit = key.charCodeAt(index);
-      units[start + index] = unit;
-      distanceFromDigits |= unit ^ ZERO;
+    const groups = (length + 7) >> 3;
+    let anyBits = 0;
+    let offDigits = 0;
+    for (let group = 0; group < groups; group++) {
+      const at = group + 1 < groups ? group << 3 : length - 8;
+      const a = key.charCodeAt(at);
+      const b = key.charCodeAt(at + 1);
+      const c = key.charCodeAt(at + 2);
+      const d = key.charCodeAt(at + 3);
+      const e = key.charCodeAt(at + 4);
+      const f = key.charCodeAt(at + 5);
+      const g = key.charCodeAt(at + 6);
+      const h = key.charCodeAt(at + 7);
+      const front = a | (b << 8) | (c << 16) | (d << 24);
+      const back = e | (f << 8) | (g << 16) | (h << 24);
+      ints[(start >> 1) + group * 2] = front;
+      ints[(start >> 1) + group * 2 + 1] = back;
+      anyBits |= a | b | c | d | e | f | g | h;
+      offDigits |= (front ^ FOUR_ZEROS) | (back ^ FOUR_ZEROS);
     }
-    this.#pad(start + length);
-    return distanceFromDigits < 16 || units[start] === MINUS ? this.#putIfInteger(start, length) : length;
+    if (anyBits > 0xff) return this.#putWide(key, start);
+    const form = narrowForm(length, groups);
+    const mayBeInteger = (offDigits & UPPER_NIBBLES) === 0 || (ints[start >> 1] & 0xff) === MINUS;
+    return mayBeInteger ? this.#preferInteger(key, start, form) : form;
   }
 
-  /** `'42'` is the key `42`; `'042'` and `'-0'` are not how any integer is written. */
-  #putIfInteger(start: number, length: number): number {
-    const units = this.#units;
-    const end = start + length;
-    const first = units[start] === MINUS ? start + 1 : start;
-    if (first >= end || (units[first] === ZERO && length > 1)) return length;
-    let value = 0;
-    for (let index = first; index < end; index++) {
-      const digit = units[index] - ZERO;
-      if (digit < 0 || digit > 9) return length;
-      value = value * 10 + digit;
-    }
-    return value > Number.MAX_SAFE_INTEGER ? length : this.putInteger(first === start ? value : -value, start);
+  #preferInteger(key: string, start: number, textForm: number): number {
+    const integer = spelledInteger(key);
+    return Number.isNaN(integer) ? textForm : this.putInteger(integer, start);
   }
 
-  #putLong(key: string, start: number): number {
-    if (key.length > MAX_KEY_UNITS) {
+  #putOther(key: string, start: number): number {
+    const length = key.length;
+    if (length <= SHORT_KEY_LENGTH)
+      return length === 0 ? 0 : this.#preferInteger(key, start, this.#putWide(key, start));
+    if (length > MAX_KEY_UNITS) {
       // The secret has a fixed length. UTF-16 keeps lone surrogates apart, where UTF-8 would merge them.
       this.#bytes.set(createHash('sha256').update(key, 'utf16le').digest(), start * 2);
       return DIGEST_FORM;
     }
-    this.#bytes.write(key, start * 2, key.length * 2, 'utf16le');
-    this.#pad(start + key.length);
-    return key.length;
+    const groups = (length + 7) >> 3;
+    this.#floats[(start >> 2) + groups - 1] = 0;
+    // With room for one more character of any size, only ASCII comes out at exactly a byte each.
+    const isAscii = this.#bytes.write(key, start * 2, length + 4) === length;
+    return isAscii ? narrowForm(length, groups) : this.#putWide(key, start);
   }
 
-  #pad(end: number): void {
+  #putWide(key: string, start: number): number {
     const units = this.#units;
-    units[end] = 0;
-    units[end + 1] = 0;
-    units[end + 2] = 0;
+    this.#floats[(start + key.length - 1) >> 2] = 0;
+    for (let index = 0; index < key.length; index++) units[start + index] = key.charCodeAt(index);
+    return key.length;
   }
 }

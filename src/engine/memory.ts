@@ -68,8 +68,6 @@ export function createMemory(spec: Spec, limits: Limits): Memory {
   ints[layout.EVICTS >> 2] = Number(spec.evicts);
   ints[layout.PLANES_AT >> 2] = shape.planesAt;
   ints[layout.PLANE_BYTES >> 2] = shape.planeBytes;
-  ints[layout.RECORD_COUNT >> 2] = shape.recordCount;
-  ints[layout.NEXT_UNUSED_RECORD >> 2] = shape.lineCount * layout.SLOTS_PER_LINE;
   floats[layout.WINDOW_TICKS >> 3] = spec.windowMs * layout.TICKS_PER_MS;
   floats[layout.BLOCK_FOR_TICKS >> 3] = spec.blockForMs * layout.TICKS_PER_MS;
   randomFillSync(new Uint8Array(ints.buffer, layout.SECRET, layout.SECRET_BYTES));

@@ -28,9 +28,9 @@ function handOver({ words }: Views, seat: number, from: number, to: number): boo
 function ensureSpare({ ints }: Views, seat: number): boolean {
   const spareIndex = (seatAddress(seat) + layout.SPARE) >> 2;
   if (ints[spareIndex] !== 0) return true;
-  const record = Atomics.add(ints, layout.NEXT_UNUSED_RECORD >> 2, 1);
-  if (record >= ints[layout.RECORD_COUNT >> 2]) return false;
-  ints[spareIndex] = record + 1;
+  const wasUsed = ints[(seatAddress(seat) + layout.HOLDER) >> 2] !== 0;
+  if (wasUsed && Atomics.add(ints, layout.LOST_SPARES >> 2, 1) >= layout.RESERVE_RECORDS) return false;
+  ints[spareIndex] = Atomics.add(ints, layout.RECORDS_HANDED_OUT >> 2, 1) + 1;
   return true;
 }
 

@@ -48,6 +48,10 @@ export function storeFloat(at: number, value: number): void {
   floats[at >> 3] = value;
 }
 
+export function loadWhole(at: number): number {
+  return loadInt(at + 4) * TWO_TO_32 + (loadInt(at) >>> 0);
+}
+
 export function loadLabelled(at: number): number {
   return (loadInt(at + 4) & ((1 << LABEL_SHIFT) - 1)) * TWO_TO_32 + (loadInt(at) >>> 0);
 }

@@ -26,6 +26,7 @@ export function commitSlot(
   newEntry: number,
   spareAt: number,
   newSpare: number,
+  handedOutAt: number,
 ): boolean {
   stagePair(version, entry, newEntry);
   const expected = pair[0];
@@ -33,7 +34,7 @@ export function commitSlot(
   const spare = ints[spareIndex];
   ints[spareIndex] = 0;
   const swapped = Atomics.compareExchange(words, slot >> 3, expected, pair[1]) === expected;
-  ints[spareIndex] = swapped ? newSpare : spare;
+  ints[spareIndex] = swapped ? newSpare || Atomics.add(ints, handedOutAt >> 2, 1) + 1 : spare;
   return swapped;
 }
 
