@@ -1,0 +1,166 @@
+import { describe, expect, it } from 'vitest';
+import {
+  type Backend,
+  BUCKETS,
+  countPassing,
+  KINDS,
+  type Kind,
+  open,
+  passes,
+  passesAt,
+  remaining,
+  WINDOWS,
+} from './backend.js';
+
+function settleCases(backend: Backend, kind: Kind): void {
+  it.each([
+    [250, 750],
+    [0, 1000],
+    [600, 400],
+    [900, 100],
+    [1500, 0],
+  ])('settles 600 of 1000 to %i, once', async (actualCost, left) => {
+    const { limiter } = await open(backend, kind, { limit: 1000, window: 60_000 });
+    const reservation = await limiter.reserve('k', 600);
+    expect(reservation).toMatchObject({ allowed: true, remaining: 400 });
+    await reservation.settle(actualCost);
+    await reservation.settle(100);
+    expect(await remaining(limiter)).toBe(left);
+  });
+
+  it.each([0, 9])('ignores a settle to %i on a denial', async (actualCost) => {
+    const { limiter } = await open(backend, kind, { limit: 10, window: 60_000 });
+    await limiter.consume('k', 8);
+    await (await limiter.reserve('k', 5)).settle(actualCost);
+    expect(await remaining(limiter)).toBe(2);
+  });
+
+  it('charges the true cost of a reservation of 0', async () => {
+    const { limiter } = await open(backend, kind, { limit: 10, window: 60_000 });
+    await (await limiter.reserve('k', 0)).settle(4);
+    expect(await remaining(limiter)).toBe(6);
+  });
+
+  it('charges an excess at the time of the settle', async () => {
+    const { limiter, clock } = await open(backend, kind, { limit: 10, window: 1000 });
+    const reservation = await limiter.reserve('k', 2);
+    await clock.set(5000);
+    await reservation.settle(5);
+    expect(await remaining(limiter)).toBe(7);
+  });
+}
+
+function blockCases(backend: Backend, kind: Kind): void {
+  it('blocks one key until the block ends, and never shortens it', async () => {
+    const subject = await open(backend, kind, { limit: 10, window: 1000 });
+    const { limiter } = subject;
+    await limiter.block('k', '1 min');
+    await limiter.block('k', '1s');
+    const blocked = { allowed: false, remaining: 0, retryAfterMs: 60_000, resetAfterMs: 60_000 };
+    expect(await limiter.consume('k')).toMatchObject(blocked);
+    expect(await passes(limiter, 1, 'other')).toBe(true);
+    expect([await passesAt(subject, 59_999), await passesAt(subject, 60_000, 10)]).toEqual([false, true]);
+  });
+
+  it('keeps use under a block, and lets it age', async () => {
+    const subject = await open(backend, kind, { limit: 1, window: 10_000 });
+    await subject.limiter.consume('k');
+    await subject.limiter.block('k', 2000);
+    expect((await subject.limiter.peek('k')).retryAfterMs).toBe(10_000);
+    expect([await passesAt(subject, 9999), await passesAt(subject, 10_000)]).toEqual([false, true]);
+  });
+
+  it('keeps a block through a refund', async () => {
+    const { limiter } = await open(backend, kind, { limit: 1, window: 1000 });
+    const reservation = await limiter.reserve('k');
+    await limiter.block('k', 5000);
+    await reservation.settle(0);
+    expect(await limiter.peek('k')).toMatchObject({ allowed: false, retryAfterMs: 5000 });
+  });
+
+  it('forgets the use and the block of one key on reset', async () => {
+    const { limiter } = await open(backend, kind, { limit: 3, window: 1000 });
+    await limiter.consume('k', 3);
+    await limiter.consume('other', 3);
+    await limiter.block('k', '1h');
+    await limiter.reset('k');
+    await limiter.reset('never seen');
+    expect([await countPassing(limiter, 4), await countPassing(limiter, 4, 'other')]).toEqual([3, 0]);
+  });
+
+  it('locks out from the first denial, and later denials do not extend that', async () => {
+    const subject = await open(backend, kind, { limit: 10, window: 1000, blockFor: 60_000 });
+    expect(await passesAt(subject, 500, 10)).toBe(true);
+    expect(await subject.limiter.consume('k')).toMatchObject({ allowed: false, remaining: 0, retryAfterMs: 60_000 });
+    const answers: boolean[] = [];
+    for (const timeMs of [30_000, 60_499, 60_500]) answers.push(await passesAt(subject, timeMs));
+    expect(answers).toEqual([false, false, true]);
+  });
+
+  it('does not lock out for a peek or an impossible cost', async () => {
+    const subject = await open(backend, kind, { limit: 10, window: 1000, blockFor: 60_000 });
+    await subject.limiter.consume('k', 10);
+    expect((await subject.limiter.peek('k')).allowed).toBe(false);
+    expect(await passes(subject.limiter, 11)).toBe(false);
+    expect(await passesAt(subject, 1000, 10)).toBe(true);
+  });
+}
+
+function windowCases(backend: Backend, kind: Kind): void {
+  it('does not refund into a later window', async () => {
+    const subject = await open(backend, kind, { limit: 2, window: 1000 });
+    const reservation = await subject.limiter.reserve('k');
+    expect(await passesAt(subject, 1000, 2)).toBe(true);
+    await subject.clock.set(1100);
+    await reservation.settle(0);
+    expect(await passes(subject.limiter)).toBe(false);
+  });
+
+  it('does not refund a charge made before a reset', async () => {
+    const { limiter } = await open(backend, kind, { limit: 2, window: 1000 });
+    const reservation = await limiter.reserve('k');
+    await limiter.reset('k');
+    await limiter.consume('k', 2);
+    await reservation.settle(0);
+    expect(await passes(limiter)).toBe(false);
+  });
+
+  it('forgets an excess as the window moves on', async () => {
+    const subject = await open(backend, kind, { limit: 10, window: 1000 });
+    await (await subject.limiter.reserve('k', 10)).settle(35);
+    expect([await passesAt(subject, 999), await passesAt(subject, 1000, 10)]).toEqual([false, true]);
+  });
+}
+
+function bucketCases(backend: Backend, kind: Kind): void {
+  it('refunds up to full and no further', async () => {
+    const { limiter, clock } = await open(backend, kind, { limit: 10, window: 1000 });
+    const reservation = await limiter.reserve('k', 8);
+    await clock.set(500);
+    await reservation.settle(0);
+    expect(await countPassing(limiter, 16)).toBe(10);
+  });
+
+  it('carries an excess as a debt', async () => {
+    const subject = await open(backend, kind, { limit: 10, window: 1000 });
+    await (await subject.limiter.reserve('k', 10)).settle(35);
+    expect(await subject.limiter.peek('k')).toMatchObject({ remaining: 0, retryAfterMs: 2600, resetAfterMs: 3500 });
+    expect([await passesAt(subject, 2599), await passesAt(subject, 2600)]).toEqual([false, true]);
+  });
+}
+
+export function correctionCases(backend: Backend): void {
+  describe.each(KINDS)('%s settle', (kind) => settleCases(backend, kind));
+  describe.each(KINDS)('%s block', (kind) => blockCases(backend, kind));
+  describe.each(WINDOWS)('%s', (kind) => windowCases(backend, kind));
+  describe.each(BUCKETS)('%s', (kind) => bucketCases(backend, kind));
+
+  it.each(['slidingWindow', 'slidingLog'] as const)('%s refunds the hit that was charged', async (kind) => {
+    const subject = await open(backend, kind, { limit: 4, window: 1000 });
+    const reservation = await subject.limiter.reserve('k', 2);
+    await passesAt(subject, 500, 2);
+    await reservation.settle(0);
+    await subject.clock.set(1000);
+    expect(await subject.limiter.peek('k')).toMatchObject({ remaining: 2, resetAfterMs: 500 });
+  });
+}
