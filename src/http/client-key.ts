@@ -1,0 +1,84 @@
+// From address text to a key, and the wall between those keys and the ones that rules choose.
+import { isIPv4 } from 'node:net';
+import ipaddr from 'ipaddr.js';
+import { parseCount } from '../input/values.js';
+
+/** A home or a small site is usually given a /56, and can send from any address in it. */
+const DEFAULT_SUBNET_BITS = 56;
+/** Twice what an address with brackets, zone and port needs. Longer text is not parsed. */
+const MAX_ADDRESS_LENGTH = 140;
+const MAPPED_PREFIX = '::ffff:';
+/** With any number of `<` in front, so that adding one more maps no two keys together. */
+const LOOKS_LIKE_CLIENT_KEY = /^<+ip:[^>]*>$/;
+
+let lastClientKey: string | undefined;
+
+export function parseSubnetBits(ipv6Subnet: unknown = DEFAULT_SUBNET_BITS): number {
+  return parseCount('ipv6Subnet', ipv6Subnet, 1, 128);
+}
+
+/** Without brackets, port and zone. */
+export function bareAddress(address: unknown): string {
+  if (typeof address !== 'string' || address.length > MAX_ADDRESS_LENGTH) return '';
+  const text = address.trim();
+  const host = /^\[(.*)\](?::\d+)?$/.exec(text)?.[1] ?? /^(.*\.\d+):\d+$/.exec(text)?.[1] ?? text;
+  return host.split('%', 1)[0];
+}
+
+function dotted(high: number, low: number): string {
+  return `${high >> 8}.${high & 0xff}.${low >> 8}.${low & 0xff}`;
+}
+
+/** Counted by subnet, these would put many IPv4 clients under one key, or one client under many. */
+function embeddedIPv4(address: ipaddr.IPv6): string | undefined {
+  const { parts } = address;
+  const range = address.range();
+  if (range === '6to4') return dotted(parts[1], parts[2]);
+  if (range === 'teredo') return dotted(parts[6] ^ 0xffff, parts[7] ^ 0xffff);
+  const isTranslated = range === 'ipv4Mapped' || range === 'rfc6145' || (range === 'rfc6052' && parts[2] === 0);
+  const isCompatible = parts.findIndex((part) => part !== 0) === 6;
+  return isTranslated || isCompatible ? dotted(parts[6], parts[7]) : undefined;
+}
+
+function networkOf(address: unknown, subnetBits: number): string {
+  if (typeof address === 'string') {
+    // The two forms that sockets give IPv4 clients need no parsing.
+    const unmapped = address.startsWith(MAPPED_PREFIX) ? address.slice(MAPPED_PREFIX.length) : address;
+    if (isIPv4(unmapped)) return unmapped;
+  }
+  const host = bareAddress(address);
+  if (isIPv4(host)) return host;
+  if (!ipaddr.IPv6.isValid(host)) return 'unknown';
+  const parsed = ipaddr.IPv6.parse(host);
+  const ipv4 = embeddedIPv4(parsed);
+  if (ipv4 !== undefined) return ipv4;
+  const mask = ipaddr.IPv6.subnetMaskFromPrefixLength(subnetBits).parts;
+  return `${new ipaddr.IPv6(parsed.parts.map((part, index) => part & mask[index]))}/${subnetBits}`;
+}
+
+export function addressKey(address: unknown, subnetBits: number): string {
+  return `<ip:${networkOf(address, subnetBits)}>`;
+}
+
+/**
+ * The key under which rules count an address. Every spelling of an address gives one key, IPv6 addresses share
+ * their subnet's, and whatever is not an address gives one common key.
+ *
+ * @example
+ * perIp.block(clientKey('2001:db8::1'), '1h');
+ */
+export function clientKey(address: string | undefined, ipv6Subnet?: number): string {
+  lastClientKey = addressKey(address, parseSubnetBits(ipv6Subnet));
+  return lastClientKey;
+}
+
+/**
+ * Runs a rule's `key` function. Its result is often text that the client sent, so one that spells an address's key
+ * is moved aside, unless the function did get it from `clientKey`.
+ */
+export function chosenKey<Request>(choose: (request: Request) => unknown, request: Request): unknown {
+  lastClientKey = undefined;
+  const key = choose(request);
+  const isLookalike = typeof key === 'string' && key[0] === '<' && LOOKS_LIKE_CLIENT_KEY.test(key);
+  return isLookalike && key !== lastClientKey ? `<${key}` : key;
+}

@@ -1,0 +1,80 @@
+import type { ClientRateLimitInfo, Store } from 'express-rate-limit';
+import { fixedWindow } from '../factories.js';
+import { invalidOption, MAX_COUNT, MAX_WAIT_MS, parseDuration, parseName, parseOptions } from '../input/values.js';
+import { Charge } from '../limiters/charge.js';
+import type { Core } from '../limiters/core.js';
+import { coreOf } from '../threads/handles.js';
+import { shared } from '../threads/sharing.js';
+import type { Count, Decision, Duration, RateLimiter } from '../types.js';
+
+type Options = {
+  /** Stores of one name share their counts, in every thread. */
+  name: string;
+  /** The same as express-rate-limit's own `windowMs`. */
+  windowMs: Duration;
+  maxKeys?: Count | undefined;
+  /** As in `shared`: `'create'` is for tests that run in threads. */
+  ifMissing?: 'throw' | 'create' | undefined;
+};
+
+function toInfo({ capacity, remaining, resetAfterMs }: Decision): ClientRateLimitInfo {
+  return { totalHits: capacity - remaining, resetTime: new Date(Date.now() + resetAfterMs) };
+}
+
+/**
+ * A store for express-rate-limit whose counts all threads share. As with `shared`, the main thread must create it
+ * before it starts the workers.
+ *
+ * @example
+ * rateLimit({ windowMs: 60_000, limit: 100, store: new WeirgateStore({ name: 'api', windowMs: 60_000 }) });
+ */
+export class WeirgateStore implements Store {
+  /** Lets express-rate-limit tell two stores apart when it looks for a request counted twice. */
+  readonly prefix: string;
+  readonly localKeys = false;
+  readonly #hits: RateLimiter;
+  readonly #core: Core;
+
+  constructor(options: Options) {
+    parseOptions('WeirgateStore', options, ['name', 'windowMs', 'maxKeys', 'ifMissing']);
+    const name = parseName(options.name, 'ERR_INVALID_OPTION');
+    const windowMs = parseDuration('windowMs', options.windowMs, 1, MAX_WAIT_MS);
+    // A store is never told the limit. It counts every hit, and express-rate-limit compares.
+    const create = () => fixedWindow({ name, limit: MAX_COUNT, window: windowMs, maxKeys: options.maxKeys });
+    this.prefix = `${JSON.stringify(name)}:`;
+    this.#hits = shared(`express-rate-limit:${name}`, create, { ifMissing: options.ifMissing });
+    this.#core = coreOf(this.#hits) as Core;
+    this.init({ windowMs });
+  }
+
+  init({ windowMs }: { windowMs: number }): void {
+    const { name, windowMs: ownWindowMs } = this.#core.spec;
+    if (Math.round(windowMs) === ownWindowMs) return;
+    throw invalidOption('windowMs', windowMs, `${ownWindowMs}, the window of the store ${JSON.stringify(name)}`);
+  }
+
+  get(key: string): ClientRateLimitInfo | undefined {
+    const state = this.#hits.peek(key, 0);
+    return state.allowed && state.remaining < state.capacity ? toInfo(state) : undefined;
+  }
+
+  increment(key: string): ClientRateLimitInfo {
+    const decision = this.#hits.consume(key);
+    // A hit that found no room in the table is reported as over any limit.
+    return toInfo(decision.allowed ? decision : { ...decision, remaining: 0, resetAfterMs: decision.retryAfterMs });
+  }
+
+  decrement(key: string): void {
+    // The look leaves the receipt of the key's current window, which is where the hit is taken from.
+    const { capacity, remaining } = this.#hits.peek(key, 0);
+    if (remaining < capacity) new Charge(this.#core, 1).undo();
+  }
+
+  resetKey(key: string): void {
+    this.#hits.reset(key);
+  }
+
+  resetAll(): void {
+    this.#hits.clear();
+  }
+}
