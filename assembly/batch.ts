@@ -1,11 +1,11 @@
 // Many decisions in one call. Each key needs a slot line and then a record from memory, and neither address is
 // known sooner. Touching all the lines, then all the records, lets those cache misses overlap.
-import { copyWord, loadInt, matchTag, seat, storeInt } from 'machine';
+import { copyWord, loadInt, seat, storeInt } from 'machine';
 import { FORM_UNITS_MASK } from './codes';
 import { admit, hashText } from './decide';
 import { BATCH, HASH_LOW, KEY_TEXT, TOUCHED } from './layout';
-import { firstMatch, homeLine, keyTag } from './table/probe';
-import { recordOf } from './table/slot';
+import { homeLine, likelySlot } from './table/probe';
+import { NO_SLOT, recordOf } from './table/slot';
 import { raiseTime } from './time';
 
 export function tryAcquireBatch(length: i32): void {
@@ -22,10 +22,8 @@ export function tryAcquireBatch(length: i32): void {
   }
   for (let item = first; item < end; item += 8) {
     copyWord(seat + HASH_LOW, item);
-    const line = homeLine();
-    const matches = matchTag(line, keyTag());
-    if (matches === 0) continue;
-    touched ^= loadInt(recordOf(loadInt(firstMatch(line, matches))));
+    const slot = likelySlot();
+    if (slot !== NO_SLOT) touched ^= loadInt(recordOf(loadInt(slot)));
   }
   // Stored, or the compiler would drop the loads.
   storeInt(seat + TOUCHED, touched);
@@ -33,6 +31,6 @@ export function tryAcquireBatch(length: i32): void {
   raiseTime();
   for (let item = first; item < end; item += 8) {
     copyWord(seat + HASH_LOW, item);
-    storeInt(item, admit());
+    storeInt(item, admit(false));
   }
 }

@@ -1,10 +1,11 @@
 // The kernel's entry points for one key.
-import { hashKey, loadFloat, matchTag, seat } from 'machine';
+import { hashKey, loadFloat, loadInt, seat, storeInt } from 'machine';
 import {
   COUNTED,
   FORM_UNITS_MASK,
   HASHED_FORM,
   LOCKS_OUT,
+  NO_KEY_FORM,
   PASSED,
   REFUND,
   RESET,
@@ -12,11 +13,11 @@ import {
   VERB_MASK,
   WRITES,
 } from './codes';
-import { ALLOWED_COUNT, AMOUNT, DENIED_COUNT, HASH_LOW, KEY_TEXT, SECRET } from './layout';
+import { ALLOWED_COUNT, AMOUNT, DENIED_COUNT, HASH_LOW, KEY_TEXT, KEYLESS_SLOT, SECRET } from './layout';
 import { current, recordAt, spareNumber } from './record';
 import { forgetCrowd } from './table/crowding';
-import { firstMatch, homeLine, isKeysRecord, keyTag } from './table/probe';
-import { commit, isUnchanged, LIVE, loadEntry, loadVersion, markOf, recordOf } from './table/slot';
+import { isKeysRecord, keyTag, likelySlot } from './table/probe';
+import { commit, isUnchanged, LIVE, loadEntry, loadVersion, markOf, NO_SLOT, recordOf } from './table/slot';
 import { count, lifeFrom, RETRY, transact } from './table/transact';
 import { raiseTime, readTime } from './time';
 import { take } from './verbs';
@@ -46,24 +47,25 @@ export function run(verb: i32, form: i32): i32 {
 export function tryAcquire(form: i32): i32 {
   identify(form);
   raiseTime();
-  return admit();
+  return admit(form === NO_KEY_FORM);
 }
 
 /** Decides on the hashed key: 1 if it passes, else 0. */
-export function admit(): i32 {
-  let outcome = takeAtHome();
-  if (outcome === RETRY) outcome = transact(TAKE | LOCKS_OUT);
+export function admit(isKeyless: boolean): i32 {
+  // A limit with no key is found where it was last time, without waiting for its hash and a search.
+  let outcome = takeAtHome(isKeyless ? loadInt(seat + KEYLESS_SLOT) : likelySlot());
+  if (outcome === RETRY) {
+    outcome = transact(TAKE | LOCKS_OUT);
+    if (isKeyless) storeInt(seat + KEYLESS_SLOT, likelySlot());
+  }
   tally(outcome);
   return outcome & PASSED;
 }
 
-/** The first round of `transact` with no loop in it, for the usual key: the first with its tag in its home line. */
-function takeAtHome(): i32 {
+/** The first round of `transact` with no loop in it, for a key that is in the slot guessed. */
+function takeAtHome(slot: i32): i32 {
+  if (slot === NO_SLOT) return RETRY;
   const tag = keyTag();
-  const line = homeLine();
-  const matches = matchTag(line, tag);
-  if (matches === 0) return RETRY;
-  const slot = firstMatch(line, matches);
   const version = loadVersion(slot);
   const entry = loadEntry(slot);
   const record = recordOf(entry);

@@ -101,6 +101,7 @@ export const PLACE_SPENT: i32 = 184;
 export const BOOKED: i32 = 192;
 export const WIDE_SCRATCH: i32 = 200;
 export const TOUCHED: i32 = 216;
+export const KEYLESS_SLOT: i32 = 220;
 export const READING_NS: i32 = 224;
 /** Two buffers in which this seat publishes new settings. Other threads read them. */
 export const SETTINGS_BUFFERS: i32 = 256;

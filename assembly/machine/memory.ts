@@ -68,7 +68,7 @@ export function atomicLoadFloat(at: i32): f64 {
 export function raiseFloat(at: i32, value: f64): void {
   const bits = reinterpret<i64>(value);
   let seen = atomic.load<i64>(at);
-  while (seen < bits) seen = atomic.cmpxchg<i64>(at, seen, bits);
+  while (seen < bits && atomic.cmpxchg<i64>(at, seen, bits) !== seen) seen = atomic.load<i64>(at);
 }
 
 /** Keeps earlier plain loads ahead of later atomic ones, for less than `atomic.fence` costs on x86. */

@@ -33,8 +33,15 @@ export function isKeysRecord(record: i32): boolean {
   return isSameWord(record + RECORD_HASH, seat + HASH_LOW);
 }
 
-export function firstMatch(line: i32, matches: i32): i32 {
+function firstMatch(line: i32, matches: i32): i32 {
   return line + lowestBit(matches) * SLOT_BYTES;
+}
+
+/** The first slot with the key's tag in its home line, which is nearly always the key's own. */
+export function likelySlot(): i32 {
+  const line = homeLine();
+  const matches = matchTag(line, keyTag());
+  return matches === 0 ? NO_SLOT : firstMatch(line, matches);
 }
 
 /**

@@ -90,7 +90,10 @@ export function searchRoom(mustSettle: boolean): i32 {
   }
 
   if (result === FREE_SLOT) return result;
-  if (versionSum !== sumVersions() || settings !== loadInt(seat + SEEN_SETTINGS))
+  const slotsHeldStill = versionSum === sumVersions();
+  // Time frees a slot without writing to it.
+  const oneCameToRest = firstRestAt <= readTime() && !holdsPermits();
+  if (!slotsHeldStill || oneCameToRest || settings !== loadInt(seat + SEEN_SETTINGS))
     return mustSettle ? UNSETTLED : result;
   if (!crowded) noteCrowd(firstRestAt, result === VICTIM);
   return result;

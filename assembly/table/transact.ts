@@ -1,8 +1,8 @@
 // The one retry loop. Every change is a single compare-and-swap of a slot, so a thread that stops for good at any
 // step leaves at most a claim behind, and claims hold nobody up: they are adopted, cancelled or stolen.
-import { loadFloat, seat, storeFloat } from 'machine';
+import { loadFloat, loadInt, seat, storeFloat } from 'machine';
 import { DRY, TABLE_FULL, WRITES } from '../codes';
-import { BLANK, CAPACITY, EVICTED_COUNT, REST_TICKS, RETRY_TICKS, USED, WINDOW_TICKS } from '../layout';
+import { BLANK, CAPACITY, EVICTED_COUNT, REST_TICKS, RETRY_TICKS, SEEN_SETTINGS, USED, WINDOW_TICKS } from '../layout';
 import { current } from '../record';
 import { readTime } from '../time';
 import { apply, changesState } from '../verbs';
@@ -38,7 +38,10 @@ export function update(verb: i32, slot: i32, version: i32, entry: i32): i32 {
 
 function insert(verb: i32, earlierTries: i32): i32 {
   backOff(earlierTries);
+  // The key is known to be absent only under the settings that were in force while it was looked for.
+  const settings = loadInt(seat + SEEN_SETTINGS);
   const trial = apply(verb, BLANK, readTime(), 0);
+  if (settings !== loadInt(seat + SEEN_SETTINGS)) return RETRY;
   if ((trial & WRITES) === 0) return trial;
   const room = searchRoom(earlierTries < SETTLED_SEARCHES);
   if (room === KEY_ARRIVED || room === UNSETTLED) return RETRY;
@@ -60,7 +63,7 @@ function insert(verb: i32, earlierTries: i32): i32 {
   }
   // The time is read only now: the key may have been inserted, used and come to rest since the trial.
   const outcome = apply(verb, BLANK, readTime(), lifeFrom(slot, version));
-  if ((outcome & WRITES) === 0) return outcome;
+  if ((outcome & WRITES) === 0) return RETRY;
   return commit(slot, version, claim, tag) ? outcome : RETRY;
 }
 

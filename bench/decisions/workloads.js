@@ -12,6 +12,7 @@ export const workloads = {
   '10,000 keys': { ...addresses, contenders: all },
   '1,000,000 keys': { ...addresses, population: 1_000_000, contenders: all },
   '10,000 keys that rest between calls': { ...addresses, rests: true, contenders: bucketAndOthers },
+  '10,000 keys, maxKeys 10,000': { ...addresses, maxKeys: 10_000, contenders: bucketAndOthers },
   '10,000 integer keys': { ...addresses, keys: 'integer', contenders: ['tokenBucket, batches', ...bucketAndOthers] },
   '10,000 keys of 36 characters': { ...addresses, keys: 'api36', contenders: bucketAndOthers },
   '10,000 keys of 64 characters': { ...addresses, keys: 'api64', contenders: bucketAndOthers },

@@ -93,10 +93,10 @@ export class Engine {
   }
 
   tryAcquire(key: unknown, cost: number): boolean {
-    const form = this.#stage.put(key, 0);
-    this.floats[layout.AMOUNT >> 3] = cost;
+    // The clock first: reading it waits for all work before it, but later work overlaps with it.
     this.#readClock();
-    return this.#kernel.tryAcquire(form) !== 0;
+    this.floats[layout.AMOUNT >> 3] = cost;
+    return this.#kernel.tryAcquire(this.#stage.put(key, 0)) !== 0;
   }
 
   tryAcquireMany(keys: readonly Key[] | Uint32Array, verdicts: Uint8Array): void {

@@ -96,7 +96,8 @@ export function raiseFloat(at: number, value: number): void {
   castFloat[0] = value;
   const bits = castWord[0];
   let seen = Atomics.load(words, at >> 3);
-  while (seen < bits) seen = Atomics.compareExchange(words, at >> 3, seen, bits);
+  while (seen < bits && Atomics.compareExchange(words, at >> 3, seen, bits) !== seen)
+    seen = Atomics.load(words, at >> 3);
 }
 
 export function fenceOn(ownWord: number): void {
