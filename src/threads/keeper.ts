@@ -4,11 +4,12 @@
 // so a short life can take its lifeline with it. Broadcasts are never dropped: a worker that has reported and has no
 // lifeline is probed, and has ended once Node no longer knows its id.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type MessagePort, threadId } from 'node:worker_threads';
+import { type BroadcastChannel, type MessagePort, receiveMessageOnPort, threadId } from 'node:worker_threads';
+import { SEAT_COUNT, SEAT_OWNERS } from '../../assembly/layout.js';
 import { viewsOf } from '../engine/memory.js';
 import { vacateSeat } from '../engine/seats.js';
 import { signalAllLanes } from '../waiting/lanes.js';
-import { LIFELINE, onDirect, PROBE, reportChannel, sendDirect, type UseReport } from './messages.js';
+import { LIFELINE, MAIN_THREAD_ID, onDirect, PROBE, reportChannel, sendDirect, type UseReport } from './messages.js';
 
 const PROBE_INTERVAL_MS = 20;
 const PROBE_TIMEOUT_MS = 400;
@@ -21,7 +22,7 @@ interface Ward {
 }
 
 const wards = new Map<number, Ward>();
-let isKeeping = false;
+let reports: BroadcastChannel | undefined;
 
 function wardOf(workerId: number): Ward {
   let ward = wards.get(workerId);
@@ -32,7 +33,15 @@ function wardOf(workerId: number): Ward {
   return ward;
 }
 
+/** A worker's last report can still be unread when its end is heard of. */
+function takeUnreadReports(): void {
+  // Node takes a BroadcastChannel here, though its types do not say so.
+  const next = () => receiveMessageOnPort(reports as unknown as MessagePort);
+  for (let unread = next(); unread !== undefined; unread = next()) takeReport(unread.message);
+}
+
 function bury(workerId: number): void {
+  takeUnreadReports();
   for (const buffer of wards.get(workerId)?.buffers ?? []) {
     const views = viewsOf(buffer);
     vacateSeat(views, workerId);
@@ -73,11 +82,19 @@ function takeReport(report: UseReport): void {
   if (!ward.hasLifeline && ward.buffers.length === 1) void probeUntilKnown(report.threadId, ward);
 }
 
+/** Watches those already seated, whose reports nobody heard if this thread had not loaded weirgate by then. */
+export function adoptSeated(buffer: SharedArrayBuffer): void {
+  const owners = new Int32Array(buffer, SEAT_OWNERS, SEAT_COUNT * 2);
+  for (let seat = 0; seat < SEAT_COUNT; seat++) {
+    const ownerId = Atomics.load(owners, seat * 2 + 1) - 1;
+    if (ownerId > MAIN_THREAD_ID) takeReport({ threadId: ownerId, buffer });
+  }
+}
+
 export function startKeeping(): void {
-  if (isKeeping) return;
-  isKeeping = true;
+  if (reports !== undefined) return;
   onDirect(LIFELINE, ({ port }, workerId) => port && watchLifeline(workerId, port));
-  const channel = reportChannel(threadId);
-  channel.onmessage = (event) => takeReport((event as { data: UseReport }).data);
-  channel.unref();
+  reports = reportChannel(threadId);
+  reports.onmessage = (event) => takeReport((event as { data: UseReport }).data);
+  reports.unref();
 }

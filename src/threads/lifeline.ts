@@ -2,7 +2,7 @@
 import { isMainThread, MessageChannel, type MessagePort, threadId } from 'node:worker_threads';
 import { bufferOf } from '../engine/memory.js';
 import type { HandleData } from '../limiters/core.js';
-import { startKeeping } from './keeper.js';
+import { adoptSeated, startKeeping } from './keeper.js';
 import { LIFELINE, MAIN_THREAD_ID, onDirect, PROBE, reportChannel, sendDirect, type UseReport } from './messages.js';
 
 /** Never let go of: a port that closed would read as this thread's end. */
@@ -29,10 +29,14 @@ function reportTo(keeperId: number, report: UseReport): void {
   channel.close();
 }
 
-/** Tells a limiter's keepers that this thread uses it. */
+/** Tells a limiter's keepers that this thread uses it. The main thread, which outlasts them, only takes up its own watch. */
 export function reportUse({ id, creatorThreadId, memory }: HandleData): void {
-  if (isMainThread || reportedIds.has(id)) return;
+  if ((isMainThread && creatorThreadId === MAIN_THREAD_ID) || reportedIds.has(id)) return;
   reportedIds.add(id);
+  if (isMainThread) {
+    adoptSeated(bufferOf(memory));
+    return;
+  }
   for (const keeperId of new Set([MAIN_THREAD_ID, creatorThreadId])) {
     if (keeperId === threadId) startKeeping();
     else reportTo(keeperId, { threadId, buffer: bufferOf(memory) });
