@@ -24,7 +24,7 @@ await build({
   platform: 'node',
   target: 'node20.19',
   packages: 'external',
-  loader: { '.wasm': 'base64' },
+  loader: { '.wasm': 'base64', '.lua': 'text' },
   // Turns the layout's constants into literals.
   minifySyntax: true,
   logLevel: 'warning',
