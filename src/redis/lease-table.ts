@@ -1,0 +1,159 @@
+// The leases of one limiter, in memory that all threads share. There are no locks.
+//
+// A slot is the terms of a lease and one 64-bit word: the tokens left, and a checksum of those terms. Tokens are spent
+// by a compare-and-swap of the word. Terms are plain writes, so a writer that dies, or two that overlap, can leave them
+// torn; the checksum then fails and the slot counts as empty. That loses tokens, and never makes any.
+import type { KeyHash } from '../engine/engine.js';
+
+/** Times are monotonic milliseconds. */
+export interface Terms {
+  expiresAtMs: number;
+  /** Until then, what neither the tokens nor Redis's room can pay for is denied without asking. */
+  deniesUntilMs: number;
+  drainedAtMs: number;
+  blockedUntilMs: number;
+  /** Redis's count, with this lease in it. */
+  used: number;
+  wanted: number;
+  stamp: number;
+  life: number;
+  settingsVersion: number;
+}
+
+export interface Lease extends Terms {
+  slot: number;
+  word: bigint;
+  tokens: number;
+}
+
+const SETS = 4096;
+const SLOTS_PER_SET = 4;
+// A slot, in 32-bit units: the word, the key's hash, nine doubles of terms, and in a set's first slot its claim.
+const HASH = 2;
+const TERMS_END = 22;
+const CLAIM = 22;
+const SLOT_INTS = 24;
+/** An expired lease keeps its slot this long, for its tokens to be returned and the next draw to be sized. */
+export const MEMORY_MS = 1000;
+
+const copy = new Int32Array(TERMS_END);
+const copyFloats = new Float64Array(copy.buffer);
+const cast = new Int32Array(2);
+const castWord = new BigInt64Array(cast.buffer);
+
+function checksumOfCopy(): number {
+  let sum = 1;
+  for (let index = HASH; index < TERMS_END; index++) {
+    sum = Math.imul(sum ^ copy[index], 0x9e3779b1);
+    sum ^= sum >>> 15;
+  }
+  return sum;
+}
+
+function firstSlot(hash: KeyHash): number {
+  return (hash.low & (SETS - 1)) * SLOTS_PER_SET * SLOT_INTS;
+}
+
+export function createLeaseMemory(): SharedArrayBuffer {
+  return new SharedArrayBuffer(SETS * SLOTS_PER_SET * SLOT_INTS * 4);
+}
+
+export class LeaseTable {
+  readonly buffer: SharedArrayBuffer;
+  readonly #ints: Int32Array;
+  readonly #words: BigInt64Array;
+
+  constructor(buffer: SharedArrayBuffer) {
+    this.buffer = buffer;
+    this.#ints = new Int32Array(buffer);
+    this.#words = new BigInt64Array(buffer);
+  }
+
+  #read(slot: number): Lease | undefined {
+    const word = Atomics.load(this.#words, slot >> 1);
+    for (let index = HASH; index < TERMS_END; index++) copy[index] = this.#ints[slot + index];
+    castWord[0] = word;
+    if (cast[1] !== checksumOfCopy()) return undefined;
+    return {
+      slot,
+      word,
+      tokens: cast[0],
+      expiresAtMs: copyFloats[2],
+      deniesUntilMs: copyFloats[3],
+      drainedAtMs: copyFloats[4],
+      blockedUntilMs: copyFloats[5],
+      used: copyFloats[6],
+      wanted: copyFloats[7],
+      stamp: copyFloats[8],
+      life: copyFloats[9],
+      settingsVersion: copyFloats[10],
+    };
+  }
+
+  /** The key's lease, expired or not. */
+  find(hash: KeyHash): Lease | undefined {
+    for (let way = 0, slot = firstSlot(hash); way < SLOTS_PER_SET; way++, slot += SLOT_INTS) {
+      if (this.#ints[slot + HASH] !== hash.low || this.#ints[slot + HASH + 1] !== hash.high) continue;
+      const lease = this.#read(slot);
+      if (lease !== undefined && copy[HASH] === hash.low && copy[HASH + 1] === hash.high) return lease;
+    }
+    return undefined;
+  }
+
+  /** False if the lease has changed since it was read. */
+  spend(lease: Lease, tokens: number): boolean {
+    castWord[0] = lease.word;
+    cast[0] -= tokens;
+    return Atomics.compareExchange(this.#words, lease.slot >> 1, lease.word, castWord[0]) === lease.word;
+  }
+
+  /** Ends the key's lease. Its tokens are then the caller's. */
+  remove(hash: KeyHash): Lease | undefined {
+    while (true) {
+      const lease = this.find(hash);
+      if (lease === undefined) return undefined;
+      if (Atomics.compareExchange(this.#words, lease.slot >> 1, lease.word, 0n) === lease.word) return lease;
+    }
+  }
+
+  /** Undefined if every slot that the key could have is in use. */
+  freeSlot(hash: KeyHash, nowMs: number): number | undefined {
+    for (let way = 0, slot = firstSlot(hash); way < SLOTS_PER_SET; way++, slot += SLOT_INTS) {
+      const lease = this.#read(slot);
+      if (lease === undefined || nowMs > lease.expiresAtMs + (lease.tokens > 0 ? MEMORY_MS : 0)) return slot;
+    }
+    return undefined;
+  }
+
+  write(slot: number, hash: KeyHash, terms: Terms, tokens: number): void {
+    const { expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life } = terms;
+    copy.set([hash.low, hash.high], HASH);
+    copyFloats.set([expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life], 2);
+    copyFloats[10] = terms.settingsVersion;
+    this.#ints.set(copy.subarray(HASH), slot + HASH);
+    cast[0] = tokens;
+    cast[1] = checksumOfCopy();
+    Atomics.store(this.#words, slot >> 1, castWord[0]);
+  }
+
+  /**
+   * Makes this thread the one that refills, and returns how to end that; or returns a promise for the end of another's
+   * claim. A claim only saves calls, and one older than `lastsMs` is taken over, so its holder is free to die.
+   */
+  claim(hash: KeyHash, nowMs: number, lastsMs: number): (() => void) | Promise<unknown> {
+    const ints = this.#ints;
+    const at = firstSlot(hash) + CLAIM;
+    const held = Atomics.load(ints, at);
+    // Odd, and so never the 0 of no claim. Ages are taken modulo 2^32.
+    const own = nowMs | 1;
+    const ageMs = (own - held) | 0;
+    if (held !== 0 && Math.abs(ageMs) < lastsMs) {
+      return Promise.resolve(Atomics.waitAsync(ints, at, held, Math.min(lastsMs, lastsMs - ageMs)).value);
+    }
+    if (Atomics.compareExchange(ints, at, held, own) !== held) return Promise.resolve();
+    return () => {
+      Atomics.compareExchange(ints, at, own, 0);
+      Atomics.notify(ints, at);
+    };
+  }
+}
