@@ -1,0 +1,20 @@
+import { describe } from 'vitest';
+import { withRedis } from 'weirgate/redis';
+import { conformanceSuite } from '../conformance/suite.js';
+import { withFakeTime } from './fake-time.js';
+import { hasRedis } from './server.js';
+import { local, PATIENT, useRedis } from './setup.js';
+
+describe.skipIf(!hasRedis)('Redis', () => {
+  const redis = useRedis();
+  conformanceSuite({
+    name: 'the Lua scripts',
+    maxRounds: 200,
+    create(kind, options) {
+      const { client, clock } = withFakeTime(redis.client);
+      const limiter = local(kind, options);
+      // Denying, so that the local limiter cannot answer in place of a script that fails.
+      return { limiter: withRedis(limiter, { client, timeout: PATIENT, onFailure: 'deny' }), clock };
+    },
+  });
+});

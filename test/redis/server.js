@@ -1,0 +1,91 @@
+// Starts real Redis servers on loopback and free ports, for tests and for the benchmark.
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+
+export const HOST = '127.0.0.1';
+const SLOTS = 16_384;
+
+/** For `describe.skipIf(!hasRedis)`. */
+export const hasRedis = spawnSync('redis-server', ['--version']).status === 0;
+if (!hasRedis) {
+  const advice = 'redis-server is not on the PATH. Get it with `apt-get install redis-server` or `brew install redis`.';
+  if (process.env.CI) throw new Error(advice);
+  console.warn(`Skipping what needs Redis: ${advice}`);
+}
+
+async function freePorts(count) {
+  const listeners = Array.from({ length: count }, () => createServer().listen(0, HOST));
+  await Promise.all(listeners.map((listener) => once(listener, 'listening')));
+  const ports = listeners.map((listener) => listener.address().port);
+  await Promise.all(listeners.map((listener) => once(listener.close(), 'close')));
+  return ports;
+}
+
+function launch(args) {
+  const child = spawn('redis-server', args, { stdio: ['ignore', 'pipe', 'inherit'] });
+  const kill = () => child.kill('SIGKILL');
+  process.on('exit', kill);
+  return new Promise((resolve, reject) => {
+    let log = '';
+    child.stdout.on('data', (text) => {
+      log += text;
+      if (log.includes('Ready to accept connections')) resolve(child);
+    });
+    child.on('error', reject).on('exit', () => {
+      process.off('exit', kill);
+      reject(new Error(`redis-server ended:\n${log}`));
+    });
+  });
+}
+
+/** `kill` and `restart` keep the port and lose the data. Call `stop` at the end. */
+export async function startRedis({ cluster = false } = {}) {
+  const [port, busPort] = await freePorts(2);
+  const dir = mkdtempSync(join(tmpdir(), 'weirgate-redis-'));
+  const args = ['--bind', HOST, '--port', `${port}`, '--dir', dir, '--save', ''];
+  if (cluster) args.push('--cluster-enabled', 'yes', '--cluster-port', `${busPort}`);
+  let child = await launch(args);
+
+  async function kill() {
+    if (child.kill('SIGKILL')) await once(child, 'exit');
+  }
+  return {
+    host: HOST,
+    port,
+    busPort,
+    url: `redis://${HOST}:${port}`,
+    pause: () => child.kill('SIGSTOP'),
+    resume: () => child.kill('SIGCONT'),
+    kill,
+    async restart() {
+      await kill();
+      child = await launch(args);
+    },
+    async stop() {
+      await kill();
+      rmSync(dir, { recursive: true, force: true });
+    },
+  };
+}
+
+/** Masters only, with the slots split evenly in order. */
+export async function startCluster(size = 3) {
+  const nodes = await Promise.all(Array.from({ length: size }, () => startRedis({ cluster: true })));
+  const admins = nodes.map(({ port }) => new Redis(port, HOST));
+  const firstSlot = (index) => Math.floor((index * SLOTS) / size);
+  for (const [index, admin] of admins.entries()) {
+    await admin.call('CLUSTER', 'ADDSLOTSRANGE', firstSlot(index), firstSlot(index + 1) - 1);
+    for (const other of nodes.slice(0, index)) await admin.call('CLUSTER', 'MEET', HOST, other.port, other.busPort);
+  }
+  for (const admin of admins) {
+    while (!(await admin.call('CLUSTER', 'INFO')).includes('cluster_state:ok')) await sleep(50);
+    admin.disconnect();
+  }
+  return { nodes, stop: () => Promise.all(nodes.map((node) => node.stop())) };
+}
