@@ -1,0 +1,54 @@
+// A streaming reverse proxy to one upstream.
+import { Agent, request as send } from 'node:http';
+import { pipeline } from 'node:stream';
+
+const UPSTREAM_TIMEOUT_MS = 30_000;
+/** These describe one connection, and are not passed on (RFC 9110, section 7.6.1). */
+const HOP_BY_HOP = ['connection', 'keep-alive', 'proxy-connection', 'te', 'transfer-encoding', 'upgrade'];
+
+function endToEnd(headers) {
+  const named = (headers.connection ?? '').split(',').map((name) => name.trim().toLowerCase());
+  return Object.fromEntries(
+    Object.entries(headers).filter(([name]) => !HOP_BY_HOP.includes(name) && !named.includes(name)),
+  );
+}
+
+function upstreamHeaders({ headers, socket, httpVersion }, workerName) {
+  const append = (name, value) => ({ [name]: headers[name] ? `${headers[name]}, ${value}` : value });
+  // The body keeps its framing whatever was dropped, or the upstream would read it as a request that no limit saw.
+  const framing = ['content-length', 'transfer-encoding'].filter((name) => name in headers);
+  return {
+    ...endToEnd(headers),
+    ...Object.fromEntries(framing.map((name) => [name, headers[name]])),
+    ...append('x-forwarded-for', socket.remoteAddress ?? 'unknown'),
+    ...append('via', `${httpVersion} ${workerName}`),
+  };
+}
+
+export function createProxy({ host, port }, workerName) {
+  const agent = new Agent({ keepAlive: true, timeout: UPSTREAM_TIMEOUT_MS });
+
+  return (request, response) => {
+    const headers = upstreamHeaders(request, workerName);
+    const outgoing = send({ agent, host, port, method: request.method, path: request.url, headers });
+    let failureStatus = 502;
+    outgoing.on('response', (answer) => {
+      response.writeHead(answer.statusCode, endToEnd(answer.headers));
+      // On an error, pipeline destroys both sides, and a cut connection is all that the client can still be told.
+      pipeline(answer, response, () => {});
+    });
+    outgoing.on('timeout', () => {
+      failureStatus = 504;
+      outgoing.destroy();
+    });
+    outgoing.on('error', () => {
+      if (response.headersSent) response.destroy();
+      else response.writeHead(failureStatus).end();
+    });
+    // The permit returns when the client leaves, so the work upstream must stop then too.
+    response.on('close', () => {
+      if (!response.writableFinished) outgoing.destroy();
+    });
+    request.pipe(outgoing);
+  };
+}
