@@ -46,7 +46,7 @@ function insert(verb: i32, earlierTries: i32): i32 {
   const room = searchRoom(earlierTries < SETTLED_SEARCHES);
   if (room === KEY_ARRIVED || room === UNSETTLED) return RETRY;
   if (room === NO_ROOM) return refuseForRoom();
-  if ((verb & DRY) !== 0) return trial;
+  if ((verb & DRY) !== 0) return settings === loadInt(seat + SEEN_SETTINGS) ? trial : RETRY;
 
   const tag = keyTag();
   const slot = chosenSlot;
