@@ -1,0 +1,152 @@
+// One limiter with its callers, set up for a scenario, which can be put back to the start in a few microseconds.
+import { createHash } from 'node:crypto';
+import * as layout from '../../assembly/layout.js';
+import type { Clock } from '../../src/clock/clock.js';
+import type { Engine, KeyHash } from '../../src/engine/engine.js';
+import type { Kind } from '../../src/input/options.js';
+import type { Build } from './build.js';
+import { type Router, routedBy } from './bus.js';
+import { type Call, type Caller, parseCall, perform } from './calls.js';
+
+const { READING_MS, SEATS, SEAT_BYTES } = layout;
+const START_MS = 1_700_000_000_000;
+
+export type EngineName = 'wasm' | 'js';
+
+export interface Scenario {
+  name: string;
+  kind: Kind;
+  options: Record<string, unknown>;
+  /** Calls made first, one by one. '1: consume a' is made by caller 1, and one with no number by the observer. */
+  before?: string[];
+  /** The calls of each caller. Keys with one first letter share a tag. Line 0 is home, or line 3 to a key 'k@3'. */
+  callers: string[][];
+}
+
+export class World {
+  nowMs = START_MS;
+  /** The time that the running call read from the clock when it began. */
+  readingMs = START_MS;
+  readonly ints: Int32Array;
+  readonly holdsPermits: boolean;
+  readonly evicts: boolean;
+  readonly keyNames: string[];
+  /** The scenario's callers, and last the observer, who calls before and after them. */
+  callers: Caller[];
+  readonly #build: Build;
+  readonly #engineNames: EngineName[];
+  readonly #engines: Record<EngineName, Engine>[];
+  readonly #keys = new Map<string, { id: number; hash: KeyHash }>();
+  /** Pairs of an index and what it held. */
+  readonly #journal: number[] = [];
+  readonly #seatsEnd: number;
+  readonly #start: { nowMs: number; callers: Caller[]; seats: Int32Array };
+
+  constructor(build: Build, scenario: Scenario, engineNames: EngineName[]) {
+    const { spec, limits } = build.parseLimiterOptions(scenario.kind, scenario.options, undefined);
+    const memory = build.createMemory(spec, limits);
+    const buffer = build.bufferOf(memory);
+    // With a fixed secret a schedule replays.
+    const secret = createHash('shake256', { outputLength: layout.SECRET_BYTES }).digest();
+    new Uint8Array(buffer).set(secret, layout.SECRET);
+    const clock = {
+      canGoBack: false,
+      readInto: (seatFloats: Float64Array) => {
+        seatFloats[READING_MS >> 3] = this.readingMs;
+      },
+    } as unknown as Clock;
+
+    this.#build = build;
+    this.#engineNames = engineNames;
+    this.ints = new Int32Array(buffer);
+    this.holdsPermits = scenario.kind === 'concurrency';
+    this.evicts = spec.evicts && !this.holdsPermits;
+    this.callers = [...scenario.callers, []].map((_, threadId) => ({ threadId, seat: threadId, holdings: new Map() }));
+    this.#seatsEnd = SEATS + this.callers.length * SEAT_BYTES;
+    this.#engines = this.callers.map(({ threadId }) => {
+      build.thread.threadId = threadId;
+      return { wasm: new build.Engine(spec, memory, clock, 'wasm'), js: new build.Engine(spec, memory, clock, 'js') };
+    });
+    scenario.callers.forEach(([first], threadId) => {
+      if (first !== 'join') return;
+      this.vacate(threadId);
+      this.callers[threadId].seat = undefined;
+    });
+
+    const before = (scenario.before ?? []).map((line) => line.split(': ').reverse());
+    const texts = [...before.map(([text]) => text), ...scenario.callers.flat()];
+    this.keyNames = [...new Set(texts.flatMap((text) => parseCall(text).keys))];
+    this.#chooseKeys();
+    for (const [text, threadId = this.observer] of before) this.call(Number(threadId), parseCall(text));
+    this.#journal.length = 0;
+    this.#start = { nowMs: this.nowMs, callers: this.callers, seats: this.ints.slice(SEATS >> 2, this.#seatsEnd >> 2) };
+    this.rewind();
+  }
+
+  get observer(): number {
+    return this.callers.length - 1;
+  }
+
+  get slotCount(): number {
+    return this.ints[layout.LINE_COUNT >> 2] * layout.SLOTS_PER_LINE;
+  }
+
+  #chooseKeys(): void {
+    const tagsByLetter = new Map<string, number>();
+    let id = 0;
+    for (const name of this.keyNames) {
+      const [, line] = name.split('@');
+      const home = layout.SLOTS + Number(line ?? 0) * layout.LINE_BYTES;
+      while (!this.#keys.has(name)) {
+        const hash = this.#engines[0].js.identify(++id);
+        if (this.#build.homeLine() !== home) continue;
+        const tag = this.#build.keyTag();
+        const wanted = line === undefined ? tagsByLetter.get(name[0]) : undefined;
+        if (wanted === undefined ? [...tagsByLetter.values()].includes(tag) : tag !== wanted) continue;
+        if (line === undefined) tagsByLetter.set(name[0], tag);
+        this.#keys.set(name, { id, hash });
+      }
+    }
+  }
+
+  key(name: string): { id: number; hash: KeyHash } {
+    const key = this.#keys.get(name);
+    if (key === undefined) throw new Error(`Unknown key: ${name}`);
+    return key;
+  }
+
+  engineOf({ threadId, seat = threadId }: Caller): Engine {
+    return this.#engines[seat][this.#engineNames[threadId % this.#engineNames.length]];
+  }
+
+  vacate(threadId: number): void {
+    this.#build.vacateSeat(this.#engines[0].js.views, threadId);
+  }
+
+  join(caller: Caller): void {
+    caller.seat = this.#build.takeSeat(this.#engines[0].js.views, caller.threadId, 'test');
+  }
+
+  /** Notes what a write is about to replace. */
+  readonly record: Router = (at, bytes, writes) => {
+    if (writes && (at < SEATS || at >= this.#seatsEnd)) {
+      for (let index = at >> 2; index < (at + bytes) >> 2; index++) this.#journal.push(index, this.ints[index]);
+    }
+    return at;
+  };
+
+  /** Makes a call with nothing else going on. */
+  call(threadId: number, call: Call, router = this.record): string {
+    this.readingMs = this.nowMs;
+    return routedBy(router, () => perform(this, this.callers[threadId], call));
+  }
+
+  rewind(): void {
+    const journal = this.#journal;
+    for (let entry = journal.length - 2; entry >= 0; entry -= 2) this.ints[journal[entry]] = journal[entry + 1];
+    journal.length = 0;
+    this.ints.set(this.#start.seats, SEATS >> 2);
+    this.nowMs = this.#start.nowMs;
+    this.callers = this.#start.callers.map((caller) => ({ ...caller, holdings: new Map(caller.holdings) }));
+  }
+}
