@@ -73,7 +73,7 @@ const VERBS = {
   },
   batch({ world, engine, keys }: Context) {
     const verdicts = new Uint8Array(keys.length);
-    const ids = keys.map((key) => world.key(key).id);
+    const ids = keys.map((key) => world.key(key).id as number);
     engine.tryAcquireMany(ids, verdicts);
     return Array.from(verdicts, (verdict) => (verdict ? ALLOWED : DENIED)).join(' ');
   },

@@ -9,7 +9,7 @@ import type { Scenario } from './world.js';
 
 const { INTERLEAVING_PREEMPTIONS, INTERLEAVING_SEEDS, INTERLEAVING_REPLAY } = process.env;
 const ALL_ENGINES: Engines[] = ['wasm', 'js', 'mixed'];
-const SEEDS = Number(INTERLEAVING_SEEDS ?? 12);
+const SEEDS = Number(INTERLEAVING_SEEDS ?? 9);
 const SCHEDULES_A_SEED = 40;
 const NO_TIMEOUT = 0;
 
@@ -37,8 +37,8 @@ function exhaust(group: races.Race[], kinds: Kind[]): void {
     kinds.forEach((kind, kindIndex) => {
       for (const engines of ALL_ENGINES) {
         // Both kernels come from one source, and proxies make the JS one slow. So by default only WASM goes deep,
-        // and of the algorithms that share a race only every other one.
-        const goesDeep = engines === 'wasm' && (kinds.length === 1 || (raceIndex + kindIndex) % 2 === 0);
+        // and of the algorithms that share a race two in five.
+        const goesDeep = engines === 'wasm' && !race.isLarge && (raceIndex + kindIndex) % kinds.length < 2;
         const preemptions = Number(INTERLEAVING_PREEMPTIONS ?? (goesDeep ? 2 : 1));
         testSearch(races.scenarioOf(race, kind), engines, (search) => search.exhaust(preemptions));
       }

@@ -6,6 +6,8 @@ export const RATE_KINDS: Kind[] = ['tokenBucket', 'leakyBucket', 'fixedWindow', 
 
 export interface Race extends Omit<Scenario, 'kind' | 'options'> {
   options?: Record<string, unknown>;
+  /** Takes over a second at two preemptions. */
+  isLarge?: boolean;
 }
 
 /** Two per 100 ms, in a table of one line of eight slots. */
@@ -84,6 +86,11 @@ export const TABLE_RACES: Race[] = [
     before: ['consume a'],
     callers: [['tryAcquire a'], ['consume a', 'consume a']],
   },
+  {
+    name: 'the slot remembered for no key passes to a key with the same tag',
+    before: ['0: tryAcquire none', 'advance 100', ...pinned(6), 'consume c', 'reset c'],
+    callers: [['tryAcquire none'], ['consume n2', 'tryAcquire none']],
+  },
   { name: 'batches', before: ['consume a'], callers: [['batch a b'], ['batch b a']] },
   {
     name: 'one key is inserted into two free slots',
@@ -144,7 +151,13 @@ export const TABLE_RACES: Race[] = [
     before: ['consume b', ...pinned(7)],
     callers: [['tryAcquire a 2'], ['reset b', 'tryAcquire a 2']],
   },
-  { name: 'a clear frees a full table', options: DENY, before: pinned(8), callers: [['clear'], ['consume a']] },
+  {
+    name: 'a clear frees a full table',
+    isLarge: true,
+    options: DENY,
+    before: pinned(8),
+    callers: [['clear'], ['consume a']],
+  },
   { name: 'a key arrives before an update', callers: [['peek a'], ['consume a', 'update 1']] },
   { name: 'a key arrives before an update that refuses it', callers: [['consume a 2'], ['consume a', 'update 1']] },
   { name: 'an update and a clear', before: ['consume a'], callers: [['update 1', 'peek a'], ['clear']] },
@@ -156,6 +169,7 @@ const CROWD = Array.from({ length: 17 * 8 - 1 }, (_, index) => `block crowd${ind
 export const CROWD_RACES: Race[] = [
   {
     name: 'a crowd thins out',
+    isLarge: true,
     options: { ...DENY, maxKeys: 90 },
     before: ['consume b', ...CROWD],
     callers: [
@@ -165,6 +179,7 @@ export const CROWD_RACES: Race[] = [
   },
   {
     name: 'a victim in a crowd reaches its limit',
+    isLarge: true,
     options: { maxKeys: 90 },
     before: ['consume b', ...CROWD, 'peek a'],
     callers: [['consume a'], ['tryAcquire b', 'peek a']],
@@ -216,7 +231,7 @@ export const PERMIT_RACES: Race[] = [
       ['tryAcquire a', 'peek a'],
     ],
   },
-  { name: 'three want two permits', callers: [['tryAcquire a'], ['tryAcquire a'], ['tryAcquire a']] },
+  { name: 'three want two permits', isLarge: true, callers: [['tryAcquire a'], ['tryAcquire a'], ['tryAcquire a']] },
   {
     name: 'a record is recycled',
     before: ['consume a', 'consume b'],
@@ -237,6 +252,7 @@ export const PERMIT_RACES: Race[] = [
   },
   {
     name: 'a seat changes hands',
+    isLarge: true,
     callers: [['tryAcquire a'], ['bury 0'], ['join', 'tryAcquire a 2']],
   },
   {

@@ -109,8 +109,14 @@ export const SHORTCUTS: Shortcut[] = [
   },
   {
     name: '"full" after one scan',
-    edits: [[ROOM, 'versionSum !== sumVersions()', NEVER]],
+    edits: [[ROOM, 'versionSum === sumVersions()', ALWAYS]],
     caughtBy: ['the free slot moves', 'fixedWindow'],
+    symptom: NO_ORDER,
+  },
+  {
+    name: '"full" without another look at the time',
+    edits: [[ROOM, 'firstRestAt <= readTime()', NEVER]],
+    caughtBy: ['time moves the free slot', 'fixedWindow'],
     symptom: NO_ORDER,
   },
   {

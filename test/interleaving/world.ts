@@ -9,6 +9,8 @@ import { type Router, routedBy } from './bus.js';
 import { type Call, type Caller, parseCall, perform } from './calls.js';
 
 const { READING_MS, SEATS, SEAT_BYTES } = layout;
+/** The name of the key that a call with no key uses. Its hash cannot be chosen. */
+const NO_KEY = 'none';
 const START_MS = 1_700_000_000_000;
 
 export type EngineName = 'wasm' | 'js';
@@ -21,6 +23,11 @@ export interface Scenario {
   before?: string[];
   /** The calls of each caller. Keys with one first letter share a tag. Line 0 is home, or line 3 to a key 'k@3'. */
   callers: string[][];
+}
+
+interface ChosenKey {
+  id: number | undefined;
+  hash: KeyHash;
 }
 
 export class World {
@@ -36,7 +43,7 @@ export class World {
   readonly #build: Build;
   readonly #engineNames: EngineName[];
   readonly #engines: Record<EngineName, Engine>[];
-  readonly #keys = new Map<string, { id: number; hash: KeyHash }>();
+  readonly #keys = new Map<string, ChosenKey>();
   /** Pairs of an index and what it held. */
   readonly #journal: number[] = [];
   readonly #seatsEnd: number;
@@ -93,6 +100,10 @@ export class World {
 
   #chooseKeys(): void {
     const tagsByLetter = new Map<string, number>();
+    if (this.keyNames.includes(NO_KEY)) {
+      this.#keys.set(NO_KEY, { id: undefined, hash: this.#engines[0].js.identify(undefined) });
+      tagsByLetter.set(NO_KEY[0], this.#build.keyTag());
+    }
     let id = 0;
     for (const name of this.keyNames) {
       const [, line] = name.split('@');
@@ -109,7 +120,7 @@ export class World {
     }
   }
 
-  key(name: string): { id: number; hash: KeyHash } {
+  key(name: string): ChosenKey {
     const key = this.#keys.get(name);
     if (key === undefined) throw new Error(`Unknown key: ${name}`);
     return key;
