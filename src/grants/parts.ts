@@ -89,7 +89,9 @@ export class PartsGrant implements Grant {
       const decision = part.decision ?? part.core.engine.lastDecision(peekPart(part));
       this.reservations.push(toReservation(decision, holdsPermit(part) ? undefined : part.charge));
       this.retryAfterMs = Math.max(this.retryAfterMs, decision.retryAfterMs);
-      if (!decision.allowed && !refusers.includes(part.core)) refusers.push(part.core);
+      // By id, since one limiter has a core for each engine that it is attached with.
+      if (!decision.allowed && !refusers.some(({ handle }) => handle.id === part.core.handle.id))
+        refusers.push(part.core);
     }
     this.allowed = refusers.length === 0;
     this.deniedBy = refusers.map((core) => core.spec.name);

@@ -12,6 +12,9 @@ const PLAIN_WAIT: Wait = { cost: 1, timeoutMs: Infinity, signal: undefined };
 /** Also throws the reason of a signal that has aborted already. */
 export function parseWait(owner: 'acquire' | 'run' | 'acquireAll', given: unknown): Wait {
   if (given === undefined) return PLAIN_WAIT;
+  // It has no names of its own, so it would pass for empty options and never be heard.
+  if (given instanceof AbortSignal)
+    throw invalidOption(`options of ${owner}`, given, 'the signal inside them: { signal }');
   const known = owner === 'acquireAll' ? (['timeout', 'signal'] as const) : (['cost', 'timeout', 'signal'] as const);
   const options = parseOptions(owner, given, known);
   const cost = parseCost(options.cost);

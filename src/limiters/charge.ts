@@ -1,4 +1,4 @@
-import { CHARGE } from '../../assembly/codes.js';
+import { CHARGE, PASSED } from '../../assembly/codes.js';
 import type { KeyHash, Receipt } from '../engine/engine.js';
 import { parseActualCost } from '../input/values.js';
 import type { Decision, Reservation } from '../types.js';
@@ -23,12 +23,16 @@ export class Charge {
   settle(actualCost: number): void {
     if (this.#isSettled) return;
     this.#isSettled = true;
-    const { engine } = this.#core;
-    const excess = actualCost - this.#amount;
-    if (excess > 0) {
-      engine.run(CHARGE, engine.select(this.#hash), excess);
-      this.#excess = new Charge(this.#core, excess);
-    } else this.#lowerTo(actualCost);
+    if (actualCost > this.#amount) this.#chargeExcess(actualCost - this.#amount);
+    else this.#lowerTo(actualCost);
+  }
+
+  #chargeExcess(excess: number): void {
+    const { engine, room } = this.#core;
+    // A key that has since lost its place may find the table full. There is then nothing to undo.
+    if ((engine.run(CHARGE, engine.select(this.#hash), excess) & PASSED) === 0) return;
+    this.#excess = new Charge(this.#core, excess);
+    room.keyChanged(this.#hash);
   }
 
   undo(): void {

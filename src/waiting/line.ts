@@ -1,8 +1,8 @@
 // One thread's waiters for one key, in order of arrival. Only the head tries the limiter. It then sleeps until the time
 // it was told, or until something is given back.
 import { DESCRIBED, DRY, EARLY, NEVER_FITS, TAKE } from '../../assembly/codes.js';
-import { TICKS_PER_MS } from '../../assembly/layout.js';
 import type { KeyHash } from '../engine/engine.js';
+import { earliestPassMs } from './forecast.js';
 import type { WaitError, WaitingRoom } from './room.js';
 import { Turn } from './turn.js';
 import type { Waiter } from './waiter.js';
@@ -16,6 +16,8 @@ export interface Refusal {
 /** Serving one line can wake another, or itself. They are taken in turn, never one inside the other. */
 const woken = new Set<Line>();
 let isServing = false;
+/** A review visits every waiter. Under constant setbacks a long line is reviewed only this often per line's length. */
+const REVIEWS_PER_LENGTH = 8;
 
 export class Line {
   readonly room: WaitingRoom;
@@ -25,7 +27,10 @@ export class Line {
   protected queuedCost = 0;
   readonly #turn: Turn;
   #tail: Waiter | undefined;
-  #noDeadlineBeforeMs = Infinity;
+  /** When the head was last told to try again. */
+  #headDueMs = Infinity;
+  #isSetBack = false;
+  #offersBeforeReview = 0;
   #settingsVersion: number;
   #cancelAlarm: (() => void) | undefined;
 
@@ -56,16 +61,7 @@ export class Line {
 
   /** No sooner than this can `cost` pass, behind `costAhead`. */
   protected earliestMs(costAhead: number, cost: number): number {
-    const { engine, spec } = this.room;
-    if (spec.kind === 'concurrency') return -Infinity;
-    const capacity = engine.capacity();
-    const beyond = Math.max(0, costAhead + cost - capacity);
-    const fillsAtMs = this.probe(costAhead + cost - beyond)?.retryAtMs ?? engine.clock.nowMs();
-    if (beyond === 0) return fillsAtMs;
-    if (spec.kind !== 'tokenBucket' && spec.kind !== 'leakyBucket') {
-      return fillsAtMs + (Math.ceil(beyond / capacity) - 1) * spec.windowMs;
-    }
-    return fillsAtMs - 1 / TICKS_PER_MS + (beyond * spec.windowMs) / engine.limit();
+    return earliestPassMs(this, costAhead + cost);
   }
 
   /** Why a newcomer cannot join, if it cannot. */
@@ -98,7 +94,6 @@ export class Line {
     waiter.line = this;
     this.queuedCost += waiter.cost;
     this.room.waiting++;
-    this.#noDeadlineBeforeMs = Math.min(this.#noDeadlineBeforeMs, waiter.deadlineOn(this.room.engine.clock));
     if (this.head === waiter) this.wake();
   }
 
@@ -115,7 +110,10 @@ export class Line {
     waiter.line = waiter.ahead = waiter.behind = undefined;
     this.queuedCost -= waiter.cost;
     this.room.waiting--;
-    if (wasHead) this.#turn.end();
+    if (wasHead) {
+      this.#turn.end();
+      this.#headDueMs = Infinity;
+    }
     this.left(waiter.cost, wasServed);
     if (wasHead && !wasServed) this.wake();
   }
@@ -173,25 +171,30 @@ export class Line {
     if (refusal === undefined) return Infinity;
     const { outcome, retryAtMs } = refusal;
     if ((outcome & EARLY) === 0) this.#turn.claim(head.cost);
+    this.#isSetBack ||= retryAtMs > this.#headDueMs;
+    this.#headDueMs = retryAtMs;
     if ((outcome & NEVER_FITS) !== 0) this.refuse(head, 'ERR_COST_TOO_HIGH');
-    else if (retryAtMs > this.#noDeadlineBeforeMs && this.room.spec.kind !== 'concurrency') {
-      if (retryAtMs > head.deadlineOn(this.room.engine.clock)) this.refuse(head, 'ERR_TIMEOUT');
-      else this.#dropHopeless();
+    else if (this.room.spec.kind !== 'concurrency' && retryAtMs > head.deadlineOn(this.room.engine.clock)) {
+      this.refuse(head, 'ERR_TIMEOUT');
     }
+    // Each waiter was in time when it joined, and stays so unless a block or another taker sets the line back.
+    if (--this.#offersBeforeReview < 0 && this.#isSetBack) this.#dropHopeless();
     return retryAtMs;
   }
 
   #dropHopeless(): void {
     let costAhead = 0;
-    this.#noDeadlineBeforeMs = Infinity;
+    let length = 0;
     for (let waiter = this.head; waiter !== undefined; ) {
       const next: Waiter | undefined = waiter.behind;
       const error = this.#hopeless(waiter, costAhead);
       if (error === undefined) {
         costAhead += waiter.cost;
-        this.#noDeadlineBeforeMs = Math.min(this.#noDeadlineBeforeMs, waiter.deadlineOn(this.room.engine.clock));
+        length++;
       } else this.refuse(waiter, error);
       waiter = next;
     }
+    this.#isSetBack = false;
+    this.#offersBeforeReview = Math.floor(length / REVIEWS_PER_LENGTH);
   }
 }
