@@ -1,0 +1,119 @@
+// The reference for one key of each algorithm, written for plainness: whole milliseconds, BigInt, nothing rounded
+// but the answers. It shares no code and no layout with the kernels.
+import type { Kind, Options } from '../conformance/backend.js';
+
+/** Takes part of one charge back. */
+export type Refund = (amount: bigint) => void;
+
+export interface Meter {
+  /** Lets time pass up to `nowMs`, under the limit that was in force meanwhile. */
+  age(nowMs: bigint, limit: bigint): void;
+  /** Rounded up. */
+  used(): bigint;
+  /** The whole milliseconds until no more than `use` is used. Undefined if time alone never does that. */
+  msUntil(use: bigint, limit: bigint): bigint | undefined;
+  charge(amount: bigint): Refund;
+  forget(): void;
+}
+
+export const larger = (a: bigint, b: bigint) => (a > b ? a : b);
+const divideUp = (dividend: bigint, divisor: bigint) => (dividend + divisor - 1n) / divisor;
+
+/** The level is the fraction `numerator / windowMs`. */
+class Bucket implements Meter {
+  #numerator = 0n;
+  #nowMs = 0n;
+
+  constructor(readonly windowMs: bigint) {}
+
+  age(nowMs: bigint, limit: bigint): void {
+    this.#numerator = larger(0n, this.#numerator - (nowMs - this.#nowMs) * limit);
+    this.#nowMs = nowMs;
+  }
+
+  used(): bigint {
+    return divideUp(this.#numerator, this.windowMs);
+  }
+
+  msUntil(use: bigint, limit: bigint): bigint | undefined {
+    const excess = this.#numerator - use * this.windowMs;
+    if (excess <= 0n) return 0n;
+    return limit === 0n ? undefined : divideUp(excess, limit);
+  }
+
+  charge(amount: bigint): Refund {
+    this.#numerator += amount * this.windowMs;
+    return (refund) => {
+      this.#numerator = larger(0n, this.#numerator - refund * this.windowMs);
+    };
+  }
+
+  forget(): void {
+    this.#numerator = 0n;
+  }
+}
+
+interface Hit {
+  amount: bigint;
+  expiresAtMs: bigint;
+}
+
+/** Every window, and a set of permits, is a list of hits. They differ only in when a hit stops counting. */
+class Hits implements Meter {
+  #hits: Hit[] = [];
+  #nowMs = 0n;
+
+  constructor(readonly expiry: (nowMs: bigint, oldest: Hit | undefined) => bigint) {}
+
+  age(nowMs: bigint): void {
+    this.#nowMs = nowMs;
+    this.#hits = this.#hits.filter((hit) => hit.expiresAtMs > nowMs);
+  }
+
+  used(): bigint {
+    return this.#hits.reduce((sum, hit) => sum + hit.amount, 0n);
+  }
+
+  msUntil(use: bigint): bigint {
+    let left = this.used();
+    let waitMs = 0n;
+    for (const hit of this.#hits) {
+      if (left <= use) break;
+      left -= hit.amount;
+      waitMs = hit.expiresAtMs - this.#nowMs;
+    }
+    return waitMs;
+  }
+
+  charge(amount: bigint): Refund {
+    this.#hits = this.#hits.filter((hit) => hit.amount > 0n);
+    const hit = { amount, expiresAtMs: this.expiry(this.#nowMs, this.#hits[0]) };
+    this.#hits.push(hit);
+    return (refund) => {
+      hit.amount -= refund;
+    };
+  }
+
+  forget(): void {
+    this.#hits = [];
+  }
+}
+
+export function createMeter(kind: Kind | 'concurrency', options: Options): Meter {
+  const windowMs = BigInt(options.window);
+  const segments = BigInt(options.segments ?? 10);
+  switch (kind) {
+    case 'tokenBucket':
+    case 'leakyBucket':
+      return new Bucket(windowMs);
+    case 'fixedWindow':
+      if (options.align === 'clock') return new Hits((nowMs) => (nowMs / windowMs + 1n) * windowMs);
+      return new Hits((nowMs, oldest) => oldest?.expiresAtMs ?? nowMs + windowMs);
+    case 'slidingWindow':
+      return new Hits((nowMs) => divideUp(((nowMs * segments) / windowMs + segments) * windowMs, segments));
+    case 'slidingLog':
+      return new Hits((nowMs) => nowMs + windowMs);
+    case 'concurrency':
+      return new Hits(() => 2n ** 64n);
+  }
+}
