@@ -1,0 +1,49 @@
+import fc from 'fast-check';
+import { expect, it } from 'vitest';
+import { rateLimiter } from '../api/limiters.js';
+import { KINDS, type Kind } from '../conformance/backend.js';
+import { Timeline } from './timeline.js';
+
+const LIMIT = 4;
+const arrivals = fc.array(fc.record({ afterMs: fc.nat(6), cost: fc.integer({ min: 1, max: LIMIT }) }), {
+  maxLength: 8,
+});
+const scenario = fc.record({ arrivals, window: fc.integer({ min: 1, max: 13 }), blockMs: fc.nat(9) });
+type Scenario = typeof scenario extends fc.Arbitrary<infer Value> ? Value : never;
+
+/** How long each caller waited. Undefined if it was refused. */
+async function waitsMs(kind: Kind, own: object, { arrivals, window, blockMs }: Scenario, timeouts: unknown[]) {
+  const time = new Timeline();
+  const { limiter } = rateLimiter(kind, { limit: LIMIT, window, maxKeys: 1, ...own }, time.clock);
+  const waits: (number | undefined)[] = [];
+  let settled = 0;
+  for (const [index, { afterMs, cost }] of arrivals.entries()) {
+    await time.runTo(time.clock.now() + afterMs);
+    if (index === 3) limiter.block('k', blockMs);
+    const startMs = time.clock.now();
+    const waited = () => waits.splice(index, 1, time.clock.now() - startMs);
+    waits.push(undefined);
+    limiter
+      .acquire('k', { cost, timeout: timeouts[index] as number | undefined })
+      .then(waited, () => {})
+      .then(() => settled++);
+  }
+  while (settled < arrivals.length) await time.runTo(time.clock.now() + 1);
+  return waits;
+}
+
+const OWN_OPTIONS = { leakyBucket: { capacity: 50 }, slidingWindow: { segments: 3 } } as Record<Kind, object>;
+
+it.each([
+  ...KINDS.map((kind) => [kind, OWN_OPTIONS[kind] ?? {}] as const),
+  ['fixedWindow', { align: 'clock' }] as const,
+])('%s %j never refuses a timeout that is exactly long enough', async (kind, own) => {
+  const property = fc.asyncProperty(scenario, async (scenario) => {
+    const needed = await waitsMs(kind, own, scenario, []);
+    expect(needed).not.toContain(undefined);
+    // A queue makes up for 2 ms of lateness, which it cannot promise in advance.
+    const timeouts = needed.map((waitMs) => Number(waitMs) + (kind === 'leakyBucket' ? 2 : 0));
+    expect(await waitsMs(kind, own, scenario, timeouts)).toEqual(needed);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 150 });
+});
