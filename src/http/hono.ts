@@ -27,11 +27,8 @@ function originOf(c: Context): Origin {
   );
 }
 
-function headersOf(c: Context): HeaderTarget {
-  return {
-    getHeader: (name) => c.res.headers.get(name) ?? undefined,
-    setHeader: (name, value) => c.header(name, value),
-  };
+function headersOf(c: Context, setHeader: HeaderTarget['setHeader']): HeaderTarget {
+  return { getHeader: (name) => c.res.headers.get(name) ?? undefined, setHeader };
 }
 
 async function runHolding(c: Context, next: Next, release: () => void): Promise<void> {
@@ -75,12 +72,17 @@ export function rateLimit<E extends Env = Env>(options: OptionsFor<Context<E>, R
     const decided = gate.decide(c);
     const verdict = decided instanceof Promise ? await decided : decided;
     if (verdict.refusal !== undefined) {
-      gate.writeHeaders(headersOf(c), verdict);
-      return refuse(c, verdict.refusal, respond);
+      // Hono copies the headers of `c.res` onto the response that replaces it.
+      const { headers } = c.res;
+      gate.writeHeaders(
+        headersOf(c, (name, value) => headers.set(name, value)),
+        verdict,
+      );
+      c.res = await refuse(c, verdict.refusal, respond);
+      return;
     }
     await (verdict.release === undefined ? next() : runHolding(c, next, verdict.release));
     // Afterwards, since a handler that makes its own Response drops the headers set before it.
-    if (gate.hasHeaders(verdict)) gate.writeHeaders(headersOf(c), verdict);
-    return undefined;
+    if (gate.hasHeaders(verdict)) gate.writeHeaders(headersOf(c, c.header), verdict);
   };
 }

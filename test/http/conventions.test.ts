@@ -1,0 +1,177 @@
+// What is particular to each framework.
+import { createServer } from 'node:http';
+import express from 'express';
+import Fastify, { type FastifyInstance } from 'fastify';
+import { Hono } from 'hono';
+import { describe, expect, test } from 'vitest';
+import { concurrency } from 'weirgate';
+import { rateLimit as fastifyRateLimit } from 'weirgate/fastify';
+import { rateLimit as honoRateLimit } from 'weirgate/hono';
+import { rateLimit } from 'weirgate/http';
+import { eventually, forwardedFor, get, items, perMinute, statuses } from './client.js';
+import { listen, type Native } from './frameworks.js';
+
+const only = (limit: number, name?: string) => ({ rules: [{ limiter: perMinute(limit, name) }] });
+const ok = () => 'ok';
+
+describe('Express', () => {
+  async function serve(...middleware: Native[]) {
+    const app = express().set('trust proxy', 1);
+    return { port: await listen(createServer(app.use(...middleware, (_: Native, res: Native) => res.end()))) };
+  }
+
+  test("the application's trust proxy decides, unless trustProxy is given", async () => {
+    const requests = forwardedFor('192.0.2.1', '192.0.2.2', '192.0.2.1');
+    expect(await statuses(await serve(rateLimit(only(1))), requests)).toEqual([200, 200, 429]);
+    expect(await statuses(await serve(rateLimit({ ...only(1), trustProxy: false })), requests)).toEqual([
+      200, 429, 429,
+    ]);
+  });
+
+  test("clients that share a proxy's connection keep their own keys", async () => {
+    const ports = new Set();
+    const notePort = (request: Native, _: Native, next: Native) => next(void ports.add(request.socket.remotePort));
+    const { port } = await serve(notePort, rateLimit(only(1)));
+    const seen = [];
+    for (const headers of forwardedFor('192.0.2.1', '192.0.2.2', '192.0.2.3', '192.0.2.4', '192.0.2.1')) {
+      const response = await fetch(`http://127.0.0.1:${port}/`, { headers });
+      await response.text();
+      seen.push(response.status);
+    }
+    expect(seen).toEqual([200, 200, 200, 200, 429]);
+    expect(ports.size).toBeLessThan(4);
+  });
+
+  test('stacked middleware add to the lists and keep the tighter single values', async () => {
+    const headers = ['draft-11', 'legacy'] as const;
+    const app = await serve(rateLimit({ ...only(3, 'outer'), headers }), rateLimit({ ...only(9, 'inner'), headers }));
+    const response = await get(app);
+    expect(items(response.headers.ratelimit).map(([name]) => name)).toEqual(['outer', 'inner']);
+    expect(response.headers['x-ratelimit-remaining']).toBe('2');
+  });
+
+  test('a response that has already ended takes no headers and keeps no permit', async () => {
+    const limiter = concurrency({ limit: 1, maxKeys: 1 });
+    const answerFirst = (_: Native, response: Native, next: Native) => response.end('early', next);
+    const app = await serve(answerFirst, rateLimit({ rules: [{ limiter, key: ok }] }));
+    expect((await get(app)).body).toBe('early');
+    await eventually(() => limiter.stats().allowed, 1);
+    expect(limiter.inFlight(ok())).toBe(0);
+  });
+});
+
+describe('Fastify', () => {
+  async function inject(app: FastifyInstance, ...urls: string[]) {
+    const seen = [];
+    for (const url of urls) seen.push((await app.inject(url)).statusCode);
+    return seen;
+  }
+
+  test('it covers the scope that registers it and those within, and no other', async () => {
+    const app = Fastify().get('/outside', ok);
+    app.register(async (scope) => {
+      scope.register(fastifyRateLimit, only(1)).get('/own', ok);
+      scope.register(async (child) => void child.get('/child', ok));
+    });
+    expect(await inject(app, '/outside', '/own', '/own', '/child', '/outside')).toEqual([200, 200, 429, 429, 200]);
+  });
+
+  test('at the root it covers unknown paths too', async () => {
+    expect(await inject(Fastify().register(fastifyRateLimit, only(1)), '/a', '/b')).toEqual([404, 429]);
+  });
+
+  test('a route is exempt, or adds rules to the one decision', async () => {
+    const app = Fastify().register(fastifyRateLimit, only(2)).get('/', ok);
+    app.get('/health', { config: { rateLimit: false } }, ok).get('/login', { config: { rateLimit: only(1) } }, ok);
+    expect(await inject(app, '/login', '/login', '/', '/', '/health')).toEqual([200, 429, 200, 429, 200]);
+  });
+
+  test("registered twice, it charges a route's rules once, after authentication", async () => {
+    const app = Fastify().register(fastifyRateLimit, { ...only(9, 'plan'), hook: 'preHandler' });
+    app.register(fastifyRateLimit, only(9, 'ip'));
+    const rules = [{ limiter: perMinute(2, 'route'), key: (request: Native) => request.user.id }];
+    const onRequest = async (request: Native) => {
+      request.user = { id: 7 };
+    };
+    app.get('/', { onRequest, config: { rateLimit: { rules } } }, ok);
+    expect(items((await app.inject('/')).headers.ratelimit).map(([name]) => name)).toEqual(['ip', 'plan', 'route']);
+    expect(await inject(app, '/', '/')).toEqual([200, 429]);
+  });
+
+  test('a bad route config fails at start-up, or else at the request', async () => {
+    const config = { rateLimit: { max: 5 } } as Native;
+    const loaded = await Fastify().register(fastifyRateLimit, only(1));
+    expect(() => loaded.get('/', { config }, ok)).toThrow(/config.rateLimit: 'max'/);
+    const early = Fastify().register(fastifyRateLimit, only(1)).get('/', { config }, ok);
+    expect((await early.inject('/')).json()).toMatchObject({ statusCode: 500, code: 'ERR_INVALID_OPTION' });
+  });
+
+  test("Fastify's own trustProxy decides, and permits return under inject", async () => {
+    const limiter = concurrency({ limit: 1, maxKeys: 1 });
+    const rules = [...only(1).rules, { limiter, key: ok }];
+    const app = Fastify({ trustProxy: true }).register(fastifyRateLimit, { rules }).get('/', ok);
+    const seen = [];
+    for (const headers of forwardedFor('192.0.2.1', '192.0.2.2', '192.0.2.1')) {
+      seen.push((await app.inject({ url: '/', headers })).statusCode);
+    }
+    expect(seen).toEqual([200, 200, 429]);
+  });
+});
+
+describe('Hono without a Node server', () => {
+  function holding(handler: Native) {
+    const limiter = concurrency({ limit: 1, maxKeys: 1 });
+    const app = new Hono().use(honoRateLimit({ rules: [{ limiter, key: ok }] })).get('/', handler);
+    return { app: app.onError((_, c) => c.text('failed', 500)), inFlight: () => limiter.inFlight(ok()) };
+  }
+
+  test('there is one common key, or the forwarded address if trusted', async () => {
+    for (const [trustProxy, second] of [
+      [undefined, 429],
+      [1, 404],
+    ]) {
+      const app = new Hono().use(honoRateLimit({ ...only(1), trustProxy }));
+      const seen = [];
+      for (const headers of forwardedFor('192.0.2.1', '192.0.2.2'))
+        seen.push((await app.request('/', { headers })).status);
+      expect(seen).toEqual([404, second]);
+    }
+  });
+
+  test.each([
+    ['text that nobody reads', (c: Native) => c.text('ok'), 200],
+    ['a redirect, whose headers are immutable', () => Response.redirect('http://localhost/'), 302],
+    ['an error', () => Promise.reject(new Error('boom')), 500],
+  ])('the permit returns after %s', async (_, handler, status) => {
+    const { app, inFlight } = holding(handler);
+    const response = await app.request('/');
+    expect([response.status, response.headers.get('ratelimit'), inFlight()]).toEqual([status, '"default";r=0', 0]);
+  });
+
+  test.each(['ends', 'fails', 'is cancelled', 'is aborted'])('a stream holds its permit until it %s', async (end) => {
+    let source: Native;
+    const start = (controller: Native) => {
+      source = controller;
+    };
+    const { app, inFlight } = holding(() => new Response(new ReadableStream({ start })));
+    const aborter = new AbortController();
+    const request = new Request('http://localhost/', { signal: aborter.signal });
+    const reader = (await app.request(request)).body?.getReader() as Native;
+    source.enqueue(Uint8Array.of(7));
+    expect([(await reader.read()).value[0], inFlight()]).toEqual([7, 1]);
+    if (end === 'ends') source.close();
+    else if (end === 'fails') source.error(new Error('boom'));
+    else if (end === 'is cancelled') await reader.cancel();
+    else aborter.abort();
+    await eventually(inFlight, 0);
+    expect(request.signal.aborted).toBe(end === 'is aborted');
+  });
+
+  test('a Response that respond makes itself gets the headers, and one it forgets is an error', async () => {
+    const serve = (respond: Native) =>
+      new Hono().use(honoRateLimit({ ...only(0), respond })).onError((error, c) => c.text(error.message, 500));
+    const own = await serve(() => new Response('no', { status: 403 })).request('/');
+    expect([own.status, own.headers.get('ratelimit')]).toEqual([403, '"minute";r=0;t=0']);
+    expect(await (await serve(() => {}).request('/')).text()).toMatch(/result of respond: undefined/);
+  });
+});

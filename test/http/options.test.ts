@@ -1,0 +1,39 @@
+import Fastify from 'fastify';
+import { describe, expect, test } from 'vitest';
+import { rateLimit as fastifyRateLimit } from 'weirgate/fastify';
+import { rateLimit as honoRateLimit } from 'weirgate/hono';
+import { rateLimit } from 'weirgate/http';
+import { perMinute } from './client.js';
+import type { Native } from './frameworks.js';
+
+const limiter = perMinute(1);
+const rules = [{ limiter }];
+
+describe.each([
+  ['http', async (options: Native) => rateLimit(options)],
+  ['hono', async (options: Native) => honoRateLimit(options)],
+  ['fastify', async (options: Native) => void (await Fastify().register(fastifyRateLimit, options))],
+])('%s refuses at set-up', (_, setUp) => {
+  test.each([
+    ['rules: undefined', {}],
+    ["option name for rateLimit: 'max'", { rules, max: 5 }],
+    ['not the bare limiter', { rules: [limiter] }],
+    ['options of a rule: undefined', { rules: Array(1) }],
+    ['limiter of a rule: 5', { rules: [{ limiter: 5 }] }],
+    ["key of a rule: 'all'", { rules: [{ limiter, key: 'all' }] }],
+    ['cost of a rule: 0.5', { rules: [{ limiter, cost: 0.5 }] }],
+    ["trustProxy: 'yes'", { rules, trustProxy: 'yes' }],
+    ['trustProxy: -1', { rules, trustProxy: -1 }],
+    ['trustProxy: null', { rules, trustProxy: null }],
+    ['ipv6Subnet: 129', { rules, ipv6Subnet: 129 }],
+    ["headers: 'draft-8'", { rules, headers: 'draft-8' }],
+    ['headers: true', { rules, headers: true }],
+    ["shadow: 'false'", { rules, shadow: 'false' }],
+    ['skip: true', { rules, skip: true }],
+    ["respond: 'slow down'", { rules, respond: 'slow down' }],
+    ['hook', { rules, hook: 'onSend' }],
+  ])('%s', async (message, options) => {
+    const expected = { name: 'LimiterError', code: 'ERR_INVALID_OPTION', message: expect.stringContaining(message) };
+    await expect(setUp(options)).rejects.toMatchObject(expected);
+  });
+});
