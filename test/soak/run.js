@@ -12,7 +12,8 @@ import { HOT_KEYS, PERMIT_KEYS, PERMIT_LIMIT, WORKERS } from './plan.js';
 
 const GOAL = { kills: 2000, decisions: 100_000_000 };
 const SEATS = 256;
-const REAL_MS_PER_WINDOW = 5;
+/** Enough to take every hot key to its limit, however slow the machine. */
+const DECISIONS_PER_WINDOW = 8000;
 const REAL_MS_PER_REPORT = 5000;
 /** Resident memory swings by about this much with the number of workers that have warmed up. */
 const RESIDENT_SLACK_MIB = 48;
@@ -30,6 +31,13 @@ const slots = Array.from({ length: WORKERS }, (_, index) => index);
 const residentMiB = [];
 let kills = 0;
 let killsWithPermit = 0;
+let windowEndsAtDecisions = DECISIONS_PER_WINDOW;
+
+function endWindowIfDue() {
+  if (decisionsMade() < windowEndsAtDecisions) return;
+  nextWindow();
+  windowEndsAtDecisions = decisionsMade() + DECISIONS_PER_WINDOW;
+}
 
 function isDone() {
   if (durationMs === undefined) return kills >= GOAL.kills && decisionsMade() >= GOAL.decisions;
@@ -99,7 +107,7 @@ function checkResidentMemory() {
 }
 
 slots.forEach(start);
-const timers = [setInterval(nextWindow, REAL_MS_PER_WINDOW), setInterval(report, REAL_MS_PER_REPORT)];
+const timers = [setInterval(endWindowIfDue, 1), setInterval(report, REAL_MS_PER_REPORT)];
 await killAtRandom();
 await Promise.all(slots.map(untilWorking));
 await Promise.all(slots.map(kill));
