@@ -1,0 +1,1 @@
+require('./spend.mjs').spend(require('weirgate'), __filename);
