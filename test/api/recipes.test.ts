@@ -1,0 +1,15 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { expect, it } from 'vitest';
+
+// Each recipe checks its own outcome, and exits with an error if that is wrong.
+it.each([
+  ['client-pool/main.js', 'in which the budget allows'],
+  ['login-guard.js', 'the right password after an hour'],
+  ['plans.js', 'ada on pro: 60 of 100 admitted'],
+])('%s runs to its end', async (file, lastLine) => {
+  const path = fileURLToPath(new URL(`../../examples/recipes/${file}`, import.meta.url));
+  const { stdout } = await promisify(execFile)(process.execPath, [path], { timeout: 50_000 });
+  expect(stdout.trim().split('\n').at(-1)).toContain(lastLine);
+});
