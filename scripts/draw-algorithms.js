@@ -21,7 +21,7 @@ const ROWS = [
   ['slidingLog', (clock) => slidingLog({ ...RULE, clock })],
   ['tokenBucket', (clock) => tokenBucket({ ...RULE, clock })],
   ['leakyBucket, capacity 3', (clock) => leakyBucket({ ...RULE, capacity: 3, clock })],
-  ['leakyBucket queue, capacity 10', (clock) => leakyBucket({ ...RULE, capacity: 10, clock }), 'queues'],
+  ['leakyBucket, as a queue of 10', (clock) => leakyBucket({ ...RULE, capacity: 10, clock }), 'queues'],
 ];
 const LEFT = 220;
 const COLUMN_WIDTH = 10;
