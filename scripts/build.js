@@ -1,14 +1,13 @@
 // Builds dist/: one ES module for each entry of the export map, with the kernel inlined, and their types.
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 import { compileKernel } from './compile-kernel.js';
 
 const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
 const entryPoints = Object.values(exports)
   .filter((target) => target.default)
-  .map((target) => target.default.replace(/^\.\/dist(.*)\.js$/, 'src$1.ts'))
-  .filter(existsSync);
+  .map((target) => target.default.replace(/^\.\/dist(.*)\.js$/, 'src$1.ts'));
 
 for (const folder of ['build', 'dist']) rmSync(folder, { recursive: true, force: true });
 mkdirSync('build');

@@ -2,7 +2,7 @@ import { createManualClock } from './clock/manual.js';
 import { SharedConcurrencyLimiter } from './limiters/concurrency-limiter.js';
 import { createCore } from './limiters/core.js';
 import { SharedRateLimiter } from './limiters/rate-limiter.js';
-import type { ConcurrencyLimiter, Count, LimiterOptions, ManualClock, RateLimiter, RateOptions } from './types.js';
+import type { ConcurrencyLimiter, Count, LimiterOptions, RateLimiter, RateOptions } from './types.js';
 
 /**
  * `limit` per window. A key's window opens at its first admitted request, or with `align: 'clock'` at multiples of
@@ -76,6 +76,7 @@ export function concurrency(options: LimiterOptions): ConcurrencyLimiter {
  * const limiter = tokenBucket({ limit: 1, window: '1s', clock });
  * clock.advance(1000);
  */
-export function manualClock(startMs = 0): ManualClock {
+export function manualClock(startMs = 0): { now(): number; advance(ms: number): void; set(ms: number): void } {
+  // The type is spelled out, so that a consumer's declarations need no name for it.
   return createManualClock(startMs);
 }

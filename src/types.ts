@@ -120,7 +120,7 @@ export interface Grant extends Disposable {
   cancel(): void;
 }
 
-// The package does not export the types below. They are aliases so that a consumer's declarations can spell them out.
+// The package does not export the types below.
 
 export type ManualClock = {
   now(): number;
