@@ -1,7 +1,8 @@
 import { Redis } from 'ioredis';
 import { createClient } from 'redis';
-import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, onTestFinished, vi } from 'vitest';
 import { fixedWindow, leakyBucket, type RateLimiter, slidingLog, slidingWindow, tokenBucket } from 'weirgate';
+import type { RemoteLimiter } from 'weirgate/redis';
 import type { Kind } from '../conformance/backend.js';
 import { startRedis } from './server.js';
 
@@ -58,4 +59,9 @@ export function countAllowed(decisions: readonly { allowed: boolean }[]): number
 export async function scriptCalls(client: Redis): Promise<number> {
   const counts = (await client.info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g);
   return [...counts].reduce((sum, [, calls]) => sum + Number(calls), 0);
+}
+
+/** Waits until Redis answers for the key. */
+export async function recovery(limiter: RemoteLimiter, key = 'probe'): Promise<void> {
+  await vi.waitUntil(async () => !(await limiter.peek(key)).degraded, 20_000);
 }

@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, it, vi } from 'vitest';
+import { type RemoteLimiter, withRedis } from 'weirgate/redis';
+import { hasRedis } from './server.js';
+import { countAllowed, local, PATIENT, scriptCalls, times, useRedis } from './setup.js';
+
+let rules = 0;
+
+async function inTurn(limiter: RemoteLimiter, count: number): Promise<number> {
+  let admitted = 0;
+  for (let call = 0; call < count; call++) if ((await limiter.consume('k')).allowed) admitted++;
+  return admitted;
+}
+
+describe.skipIf(!hasRedis).each(['tokenBucket', 'fixedWindow'] as const)('a leased %s', (kind) => {
+  const redis = useRedis();
+
+  /** Two machines with leases, and one without, which sees what Redis has charged. */
+  function machines(options: { limit: number; window?: number; blockFor?: string }) {
+    const settings = { name: `leased-${rules++}`, window: '366d', ...options };
+    const rule = local(kind, settings);
+    const [leased, other, direct] = [100, 100, undefined].map((lease, index) =>
+      withRedis(index === 0 ? rule : local(kind, settings), {
+        client: redis.client,
+        timeout: PATIENT,
+        onFailure: 'deny',
+        lease,
+      }),
+    );
+    const charged = async () => options.limit - (await direct.peek('k')).remaining;
+    return { rule, leased, other, direct, charged };
+  }
+
+  it('asks Redis about once a lease, and admits only what it has charged', async () => {
+    const { leased, charged } = machines({ limit: 100_000 });
+    const before = await scriptCalls(redis.client);
+    expect(await inTurn(leased, 5000)).toBe(5000);
+    expect((await scriptCalls(redis.client)) - before).toBeLessThan(80);
+    const total = await charged();
+    expect(total).toBeGreaterThanOrEqual(5000);
+    expect(total).toBeLessThan(5100);
+  });
+
+  it('admits exactly the limit over two machines, at mixed costs', async () => {
+    const { leased, other } = machines({ limit: 1000 });
+    let admitted = 0;
+    const take = async (limiter: RemoteLimiter, cost: number) => {
+      if ((await limiter.consume('k', cost)).allowed) admitted += cost;
+    };
+    await times(400, (index) => take(index % 2 ? leased : other, index === 50 ? 150 : 1 + (index % 7)));
+    await vi.waitUntil(
+      () => times(20, (index) => take(index % 2 ? leased : other, 1)).then(() => admitted >= 1000),
+      20_000,
+    );
+    expect(admitted + (await inTurn(leased, 5)) + (await inTurn(other, 5))).toBe(1000);
+  });
+
+  it('charges a quiet key only for what it uses, and gives back what a busy one leaves', async () => {
+    const { leased, charged } = machines({ limit: 1000 });
+    expect(await leased.consume('k')).toMatchObject({ allowed: true, remaining: 999 });
+    expect(await charged()).toBe(1);
+    await inTurn(leased, 39);
+    await vi.waitUntil(async () => (await charged()) === 40, 20_000);
+    expect(await leased.consume('k')).toMatchObject({ allowed: true, remaining: 959 });
+  });
+
+  it('remembers a denial for a second, with its wait, and still admits a smaller cost', async () => {
+    const { leased, direct } = machines({ limit: 10 });
+    await direct.consume('k', 8);
+    const before = await scriptCalls(redis.client);
+    const startMs = performance.now();
+    for (let round = 0; round < 20; round++)
+      expect(countAllowed(await times(50, () => leased.consume('k', 5)))).toBe(0);
+    expect((await scriptCalls(redis.client)) - before).toBeLessThanOrEqual(1 + (performance.now() - startMs) / 1000);
+    const waits = await Promise.all([leased, direct].map((limiter) => limiter.consume('k', 7)));
+    expect(Math.abs(waits[0].retryAfterMs - waits[1].retryAfterMs)).toBeLessThan(5000);
+    expect((await leased.consume('k', 11)).retryAfterMs).toBe(Infinity);
+    expect((await leased.consume('k', 2)).allowed).toBe(true);
+  });
+
+  it('asks Redis about once a lease while a key is held at its rate', async () => {
+    const { leased } = machines({ limit: 200, window: 200 });
+    const before = await scriptCalls(redis.client);
+    const startMs = performance.now();
+    let admitted = 0;
+    for (; admitted < 800; await sleep(1)) admitted += await inTurn(leased, 50);
+    expect(admitted).toBeLessThanOrEqual(200 + performance.now() - startMs + 1);
+    expect((await scriptCalls(redis.client)) - before).toBeLessThan(60);
+  });
+
+  it('sees its own block and reset at once, and those of another machine within a second', async () => {
+    const { leased, other } = machines({ limit: 1000 });
+    await inTurn(leased, 20);
+    await inTurn(other, 20);
+    await leased.block('k', '1h');
+    expect(await leased.consume('k')).toMatchObject({ allowed: false, remaining: 0 });
+    await sleep(1010);
+    expect((await other.consume('k')).allowed).toBe(false);
+    await leased.reset('k');
+    expect(await leased.consume('k')).toMatchObject({ allowed: true, remaining: 999 });
+  });
+
+  it('settles against Redis, and forgets a denial after a refund', async () => {
+    const { leased } = machines({ limit: 10 });
+    const reservation = await leased.reserve('k', 10);
+    expect(await inTurn(leased, 3)).toBe(0);
+    await reservation.settle(6);
+    expect(await inTurn(leased, 6)).toBe(4);
+  });
+
+  it('starts blockFor at the first denial, and not before', async () => {
+    const { leased, direct } = machines({ limit: 10, window: 3_600_000, blockFor: '1d' });
+    expect(await inTurn(leased, 10)).toBe(10);
+    expect((await direct.peek('k')).retryAfterMs).toBeLessThanOrEqual(3_600_000);
+    expect(await inTurn(leased, 1)).toBe(0);
+    expect((await direct.peek('k')).retryAfterMs).toBeGreaterThan(80_000_000);
+  });
+
+  it('spends no lease drawn under an earlier limit', async () => {
+    const { rule, leased } = machines({ limit: 1000 });
+    await inTurn(leased, 20);
+    rule.update({ limit: 22 });
+    expect(await inTurn(leased, 10)).toBe(2);
+  });
+
+  it('spends no lease past the window', async () => {
+    const { leased, direct } = machines({ limit: 50, window: 100 });
+    await inTurn(leased, 20);
+    await sleep(110);
+    await direct.block('k', '1h');
+    expect(await inTurn(leased, 5)).toBe(0);
+  });
+
+  it('answers for keys that find no room in its table', async () => {
+    const { leased } = machines({ limit: 1 });
+    // With 4096 sets of 4, some of 6000 keys find their set full.
+    for (const admitted of [6000, 0]) {
+      expect(countAllowed(await times(6000, (index) => leased.consume(index)))).toBe(admitted);
+    }
+  });
+});

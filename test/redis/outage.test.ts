@@ -1,0 +1,128 @@
+import { once } from 'node:events';
+import { type AddressInfo, createConnection, createServer } from 'node:net';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { type RemoteLimiter, withRedis } from 'weirgate/redis';
+import { HOST, hasRedis, startRedis } from './server.js';
+import { CLIENTS, connect, countAllowed, local, PATIENT, recovery, type Server, times } from './setup.js';
+
+async function ownServer(): Promise<Server> {
+  const server = await startRedis();
+  onTestFinished(() => server.stop());
+  return server;
+}
+
+/** True if the call settles with no turn of the event loop, and so without waiting for anything. */
+function settlesAtOnce(call: Promise<unknown>): Promise<boolean> {
+  return Promise.race([call.then(() => true), new Promise<boolean>((resolve) => setImmediate(resolve, false))]);
+}
+
+async function used(limiter: RemoteLimiter, key: string): Promise<number> {
+  const { capacity, remaining } = await vi.waitUntil(async () => {
+    const decision = await limiter.peek(key);
+    return decision.degraded ? undefined : decision;
+  }, 20_000);
+  return capacity - remaining;
+}
+
+describe.skipIf(!hasRedis).each(CLIENTS)('an outage on %s', (library) => {
+  it.each([
+    ['down at the start', 'kill', 'restart'],
+    ['killed', 'kill', 'restart'],
+    ['paused', 'pause', 'resume'],
+  ] as const)('degrades while Redis is %s, and replays nothing', async (when, begin, end) => {
+    const server = await ownServer();
+    if (when === 'down at the start') await server.kill();
+    const client = connect(library, server.url);
+    const limiter = withRedis(local('fixedWindow', { limit: 30 }), { client });
+    if (when !== 'down at the start') await recovery(limiter);
+    await server[begin]();
+
+    const decisions = await times(40, () => limiter.consume('k'));
+    expect(decisions.every(({ degraded }) => degraded)).toBe(true);
+    expect(countAllowed(decisions)).toBe(30);
+    const sent = vi.spyOn(client as { evalsha(): void }, (library === 'ioredis' ? 'evalsha' : 'evalSha') as 'evalsha');
+    const waits = await times(200, () => settlesAtOnce(limiter.consume('k')));
+    // One batch may go out as a trial.
+    expect(waits.filter((atOnce) => !atOnce).length).toBeLessThanOrEqual(16);
+    expect(sent.mock.calls.length).toBeLessThanOrEqual(1);
+
+    await new Promise((resolve) => setTimeout(resolve, 150));
+    await server[end]();
+    expect(await used(limiter, 'k')).toBe(0);
+  });
+
+  it('charges once for a call whose reply was lost', async () => {
+    const server = await ownServer();
+    let cutsNextReply = false;
+    const proxy = createServer((near) => {
+      const far = createConnection(server.port, HOST).on('error', () => {});
+      near.on('error', () => {}).pipe(far);
+      far.on('data', (reply) => {
+        if (cutsNextReply) near.destroy();
+        else near.write(reply);
+        cutsNextReply = false;
+      });
+    }).listen(0, HOST);
+    onTestFinished(() => void proxy.close());
+    await once(proxy, 'listening');
+    const client = connect(library, `redis://${HOST}:${(proxy.address() as AddressInfo).port}`);
+    const limiter = withRedis(local('fixedWindow', { limit: 10 }), { client, timeout: PATIENT });
+    await recovery(limiter);
+    cutsNextReply = true;
+    expect((await limiter.consume('k')).degraded).toBe(true);
+    expect(await used(limiter, 'k')).toBe(1);
+  });
+
+  it('does not take a stalled event loop for one', async () => {
+    const server = await ownServer();
+    const limiter = withRedis(local('tokenBucket', { limit: 10 }), {
+      client: connect(library, server.url),
+      timeout: 500,
+    });
+    await recovery(limiter);
+    const decision = limiter.consume('k');
+    for (let turn = 0; turn < 2; turn++) await new Promise(setImmediate);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600);
+    expect(await decision).not.toHaveProperty('degraded');
+  });
+});
+
+describe.skipIf(!hasRedis).each([undefined, 10])('onFailure, with a lease of %s', (lease) => {
+  async function offline(onFailure: 'local' | 'allow' | 'deny') {
+    const server = await ownServer();
+    await server.kill();
+    return withRedis(local('tokenBucket', { limit: 2 }), { client: connect('ioredis', server.url), onFailure, lease });
+  }
+
+  it('local reserves, settles and waits on this machine', async () => {
+    const limiter = await offline('local');
+    await (await limiter.reserve('k', 2)).settle(1);
+    expect(await limiter.peek('k')).toMatchObject({ remaining: 1, degraded: true });
+    expect(await limiter.acquire('k')).toMatchObject({ allowed: true, remaining: 0, degraded: true });
+    await expect(limiter.acquire('k', { timeout: '1 min' })).rejects.toMatchObject({ code: 'ERR_TIMEOUT' });
+  });
+
+  it('allow admits all that could ever fit', async () => {
+    const limiter = await offline('allow');
+    expect(countAllowed(await times(5, () => limiter.consume('k')))).toBe(5);
+    expect(await limiter.acquire('k')).toMatchObject({ allowed: true, degraded: true });
+    expect(await limiter.consume('k', 3)).toMatchObject({ allowed: false, retryAfterMs: Infinity, degraded: true });
+  });
+
+  it('deny admits nothing, and what cannot degrade rejects', async () => {
+    const limiter = await offline('deny');
+    expect(await limiter.reserve('k')).toMatchObject({ allowed: false, retryAfterMs: 1000, degraded: true });
+    for (const call of [() => limiter.acquire('k'), () => limiter.block('k', '1s'), () => limiter.reset('k')]) {
+      await expect(call()).rejects.toMatchObject({ code: 'ERR_STORE_UNAVAILABLE', cause: expect.any(Error) });
+    }
+  });
+
+  it('resolves a settle that cannot reach Redis', async () => {
+    const server = await ownServer();
+    const limiter = withRedis(local('tokenBucket', { limit: 9 }), { client: connect('ioredis', server.url), lease });
+    await recovery(limiter);
+    const reservations = await times(2, () => limiter.reserve('k', 2));
+    await server.kill();
+    expect(await Promise.all([reservations[0].settle(0), reservations[1].settle(5)])).toEqual([undefined, undefined]);
+  });
+});
