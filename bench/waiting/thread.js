@@ -6,6 +6,9 @@ const limiter = attach(workerData);
 const nowMs = () => Number(process.hrtime.bigint()) / 1e6;
 
 const jobs = {
+  spin(spanMs) {
+    for (const endMs = nowMs() + spanMs; nowMs() < endMs; ) limiter.tryAcquire();
+  },
   async wake() {
     const pending = limiter.acquire();
     parentPort.postMessage('waiting');

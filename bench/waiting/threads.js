@@ -1,7 +1,8 @@
 import { once } from 'node:events';
+import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
-import { concurrency, leakyBucket } from 'weirgate';
+import { concurrency, leakyBucket, tokenBucket } from 'weirgate';
 import { figure, table } from '../markdown.js';
 
 async function startThread(limiter) {
@@ -35,6 +36,29 @@ export async function wakeUp(rounds) {
   }
   await thread.terminate();
   return table(['ms', 'median', 'p99'], [['Wake-up across threads', ...percentiles(delaysMs, [0.5, 0.99])]]);
+}
+
+/** How old the coarse clock's time is, with the main thread deciding flat out, alone and beside a busy worker a core. */
+export async function coarseLag(rounds) {
+  const limiter = tokenBucket({ limit: 1e9, window: '1s', clock: 'coarse' });
+  // No public call shows the time more finely than in whole milliseconds, so this reads the ticker's word.
+  const tickedMs = new Float64Array(limiter.share().clock.buffer);
+  const spanMs = rounds * 500;
+  const rows = [];
+  for (const busyWorkers of [0, availableParallelism()]) {
+    const threads = await Promise.all(Array.from({ length: busyWorkers }, () => startThread(limiter)));
+    for (let call = 0; call < 20; call++) await sleep(10, limiter.tryAcquire());
+    const spinning = threads.map((thread) => ask(thread, 'spin', spanMs));
+    const lagsMs = [];
+    for (const endMs = performance.now() + spanMs; performance.now() < endMs; ) {
+      for (let call = 0; call < 500; call++) limiter.tryAcquire();
+      lagsMs.push(Math.max(0, Number(process.hrtime.bigint()) / 1e6 - tickedMs[0]));
+    }
+    await Promise.all(spinning);
+    await Promise.all(threads.map((thread) => thread.terminate()));
+    rows.push([`${busyWorkers + 1} on ${availableParallelism()} cores`, ...percentiles(lagsMs, [0.5, 0.99, 1])]);
+  }
+  return table(['Lag of the coarse clock in ms, by busy threads', 'median', 'p99', 'worst'], rows);
 }
 
 function mostWithin(sortedMs, spanMs) {
