@@ -25,6 +25,7 @@ export class App {
   handled = 0;
   /** Requests to /late that have arrived. */
   waiting = 0;
+  closedConnections = 0;
   holds: PassThrough[] = [];
   port = 0;
 
@@ -104,7 +105,9 @@ export async function start(
   { http2 = false, socketPath = undefined as string | undefined } = {},
 ): Promise<App> {
   const app = new App();
-  app.port = await listen(await builders[framework](app, options, http2), socketPath);
+  const server = await builders[framework](app, options, http2);
+  server.on('connection', (socket) => socket.on('close', () => app.closedConnections++));
+  app.port = await listen(server, socketPath);
   return app;
 }
 

@@ -1,0 +1,81 @@
+import { describe, expect, test } from 'vitest';
+import { concurrency } from 'weirgate';
+import { withRedis } from 'weirgate/redis';
+import { hasRedis, startRedis } from '../redis/server.js';
+import { connect, local, PATIENT, scriptCalls, useRedis } from '../redis/setup.js';
+import { eventually, get, items, perMinute, statuses } from './client.js';
+import { FRAMEWORKS, start } from './frameworks.js';
+
+const key = () => 'k';
+
+describe.skipIf(!hasRedis)('remote rules', () => {
+  const redis = useRedis();
+  const remote = (options: { limit: number; name?: string }) =>
+    withRedis(local('fixedWindow', options), { client: redis.client, timeout: PATIENT });
+  const rulesOf = (...limiters: unknown[]) => ({ rules: limiters.map((limiter) => ({ limiter, key })) });
+
+  describe.each(FRAMEWORKS)('%s', (framework) => {
+    test('two servers share one count, and name it in their headers', async () => {
+      const serve = () => start(framework, { rules: [{ limiter: remote({ limit: 3, name: framework }) }] });
+      const [first, second] = [await serve(), await serve()];
+      expect(items((await get(first)).headers['ratelimit-policy'])).toEqual([[framework, { q: 3, w: 3600 }]]);
+      expect(await statuses(second, 3)).toEqual([200, 200, 429]);
+      expect(Number((await get(first)).headers['retry-after'])).toBeGreaterThan(3500);
+    });
+
+    test('a local denial never reaches Redis', async () => {
+      const app = await start(framework, rulesOf(remote({ limit: 9 }), perMinute(1)));
+      await get(app);
+      const calls = await scriptCalls(redis.client);
+      expect(await statuses(app, 2)).toEqual([429, 429]);
+      expect(await scriptCalls(redis.client)).toBe(calls);
+    });
+
+    test('a remote denial undoes the local charges, the permits and the other remote charges', async () => {
+      const [wide, narrow, near] = [remote({ limit: 5 }), remote({ limit: 1 }), perMinute(5)];
+      const permits = concurrency({ limit: 2, maxKeys: 1 });
+      const app = await start(framework, rulesOf(wide, near, narrow, permits));
+      await get(app);
+      await eventually(() => permits.inFlight(key()), 0);
+      const { status, headers, body } = await get(app);
+      expect([status, JSON.parse(body)['violated-policies']]).toEqual([429, [narrow.name]]);
+      expect(items(headers.ratelimit).map(([, state]) => state)).toMatchObject([
+        { r: 4 },
+        { r: 4 },
+        { r: 0 },
+        { r: 2 },
+      ]);
+      expect([(await wide.peek(key())).remaining, near.peek(key()).remaining]).toEqual([4, 4]);
+      expect(permits.inFlight(key())).toBe(0);
+    });
+
+    test('in an outage onFailure decides', async () => {
+      const server = await startRedis();
+      await server.stop();
+      const client = connect('ioredis', server.url);
+      const expected = { local: [200, 429], allow: [200, 200], deny: [429, 429] };
+      for (const onFailure of ['local', 'allow', 'deny'] as const) {
+        const limiter = withRedis(local('fixedWindow', { limit: 1 }), { client, timeout: 10, onFailure });
+        const app = await start(framework, rulesOf(limiter));
+        expect(await statuses(app, 2)).toEqual(expected[onFailure]);
+        expect(items((await get(app)).headers.ratelimit)).toHaveLength(1);
+      }
+    });
+
+    test('a client that leaves while Redis is being asked keeps no permit', async () => {
+      const permits = concurrency({ limit: 1, maxKeys: 1 });
+      const app = await start(framework, rulesOf(permits, remote({ limit: 5 })));
+      const aborter = new AbortController();
+      redis.server.pause();
+      try {
+        fetch(`http://127.0.0.1:${app.port}/hold`, { signal: aborter.signal }).catch(() => {});
+        await eventually(() => permits.inFlight(key()), 1);
+        aborter.abort();
+        await eventually(() => app.closedConnections > 0, true);
+      } finally {
+        redis.server.resume();
+      }
+      await eventually(() => permits.inFlight(key()), 0);
+    });
+  });
+});
