@@ -1,6 +1,6 @@
 // The waiters of a leaky bucket, who book their places on arrival (assembly/algorithms/leaky-queue.ts).
 // The places belong to the line and not to a waiter: when one gives up, those behind move up and the last place goes back.
-import { BOOK, DRY, LEAVE, NEVER_FITS, PASSED } from '../../assembly/codes.js';
+import { BOOK, DRY, LEAVE, NEVER_FITS, PASSED, TABLE_FULL } from '../../assembly/codes.js';
 import { BOOKED, PLACE, PLACE_SPENT } from '../../assembly/layout.js';
 import { NO_RECEIPT } from '../engine/engine.js';
 import { Line, type Refusal } from './line.js';
@@ -54,6 +54,7 @@ export class LeakyLine extends Line {
     engine.floats[BOOKED >> 3] = this.queuedCost;
     const outcome = this.run(BOOK, waiter.cost);
     if ((outcome & NEVER_FITS) !== 0) return 'ERR_COST_TOO_HIGH';
+    if ((outcome & TABLE_FULL) !== 0) return 'NO_SLOT';
     if ((outcome & PASSED) === 0) return 'ERR_QUEUE_FULL';
     const dueMs = engine.lastRetryAtMs();
     if (dueMs > waiter.deadlineOn(engine.clock) && dueMs > engine.clock.nowMs()) {

@@ -10,7 +10,8 @@ import { Line, type Refusal } from './line.js';
 import { isTurnClaimed } from './turn.js';
 import { type Prize, SingleWaiter, type Waiter } from './waiter.js';
 
-export type WaitError = 'ERR_COST_TOO_HIGH' | 'ERR_QUEUE_FULL' | 'ERR_TIMEOUT';
+/** An error's code, but for `NO_SLOT`: a queue that cannot be opened is reported as full. */
+export type WaitError = 'ERR_COST_TOO_HIGH' | 'ERR_QUEUE_FULL' | 'ERR_TIMEOUT' | 'NO_SLOT';
 
 /** Any key's release can free a slot, and signals go by key. So a full table of permits is looked at on a timer. */
 const FULL_TABLE_RETRY_MS = 50;
@@ -128,6 +129,12 @@ export class WaitingRoom {
       return new LimiterError(
         code,
         `${limiter} can never admit a cost of ${cost}: at most ${engine.capacity()} pass at once.`,
+      );
+    }
+    if (code === 'NO_SLOT') {
+      return new LimiterError(
+        'ERR_QUEUE_FULL',
+        `${limiter} has no room to queue for another key. Raise maxKeys (${spec.maxKeys}).`,
       );
     }
     const cause =

@@ -4,7 +4,7 @@ import { ENGINES, limiterError } from '../api/limiters.js';
 import { abortable, Timeline } from './timeline.js';
 
 describe.each(ENGINES)('the queue of a leaky bucket of 10 a second, %s', (engine) => {
-  function queue(options: { capacity?: number; maxWaiting?: number; blockFor?: string } = {}) {
+  function queue(options: { capacity?: number; maxWaiting?: number; blockFor?: string; maxKeys?: number } = {}) {
     const time = new Timeline();
     const limiter = leakyBucket({ limit: 10, window: '1s', capacity: 5, engine, clock: time.clock, ...options });
     const join = (labels: string, wait?: Parameters<typeof limiter.acquire>[1]) => {
@@ -26,6 +26,12 @@ describe.each(ENGINES)('the queue of a leaky bucket of 10 a second, %s', (engine
     await limiter.acquire('k', { cost: 4 });
     await expect(limiter.acquire('k', { cost: 2 })).rejects.toEqual(limiterError('ERR_QUEUE_FULL', 'capacity 5'));
     await expect(limiter.acquire('k', { cost: 6 })).rejects.toEqual(limiterError('ERR_COST_TOO_HIGH'));
+  });
+
+  it('names maxKeys when it is the table that is full', async () => {
+    const { limiter } = queue({ capacity: 1, maxKeys: 1 });
+    for (let key = 0; limiter.tryAcquire(key); ) key++;
+    await expect(limiter.acquire('new')).rejects.toEqual(limiterError('ERR_QUEUE_FULL', 'maxKeys (1)'));
   });
 
   it('spaces callers by their costs, behind the water of the meter', async () => {
