@@ -3,8 +3,10 @@ import { parseActualCost } from '../input/values.js';
 import type { Core } from '../limiters/core.js';
 import type { Decision, Reservation } from '../types.js';
 import type { Answer } from './script.js';
-import type { RemoteDecision, RemoteReservation } from './types.js';
+import type { RemoteLimiter } from './types.js';
 
+export type RemoteDecision = Awaited<ReturnType<RemoteLimiter['consume']>>;
+export type RemoteReservation = Awaited<ReturnType<RemoteLimiter['reserve']>>;
 export type OnFailure = 'local' | 'allow' | 'deny';
 
 /** Nobody knows when Redis will be back. */

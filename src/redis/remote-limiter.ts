@@ -2,11 +2,19 @@ import { checkKey, MAX_WAIT_MS, parseCost, parseDuration } from '../input/values
 import { parseWait, type Wait } from '../input/wait-options.js';
 import { LOCAL_LIMITER } from '../limiters/remote.js';
 import type { Duration, Key, RateLimiter, WaitOptions } from '../types.js';
-import { blindDecision, degradedReservation, type OnFailure, toDecision, withSettle } from './decisions.js';
+import {
+  blindDecision,
+  degradedReservation,
+  type OnFailure,
+  type RemoteDecision,
+  type RemoteReservation,
+  toDecision,
+  withSettle,
+} from './decisions.js';
 import type { Leases } from './leases.js';
 import { type Answer, BLOCK, CHARGE, PEEK, RESET, TAKE, TRY } from './script.js';
 import type { Store } from './store.js';
-import type { RemoteDecision, RemoteLimiter, RemoteReservation } from './types.js';
+import type { RemoteLimiter } from './types.js';
 import { RemoteRoom } from './waiting.js';
 
 export class RedisLimiter implements RemoteLimiter {

@@ -17,14 +17,15 @@ export interface RemoteLimiter {
   reset(key?: Key): Promise<void>;
 }
 
-// The package does not export the types below. They are aliases so that a consumer's declarations can spell them out.
+// The package does not export the types below. Results stay private to this file, which makes a consumer's
+// declarations spell them out.
 
-export type RemoteDecision = Decision & {
+type RemoteDecision = Decision & {
   /** Present if Redis gave no answer, and `onFailure` decided. */
   degraded?: true;
 };
 
-export type RemoteReservation = RemoteDecision & {
+type RemoteReservation = RemoteDecision & {
   /** Corrects the charge to the true cost. It counts once, not at all on a denial, and does not reject in an outage. */
   settle(actualCost: number): Promise<void>;
 };

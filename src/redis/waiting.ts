@@ -4,12 +4,11 @@ import { LimiterError } from '../errors.js';
 import type { Wait } from '../input/wait-options.js';
 import type { Key } from '../types.js';
 import { unwatchAbort, watchAbort } from '../waiting/aborts.js';
-import { neverFits } from './decisions.js';
+import { neverFits, type RemoteReservation } from './decisions.js';
 import { redisKey } from './keys.js';
 import { RemoteLine, type RemoteWaiter } from './line.js';
 import { type Answer, BOOK, LEAVE } from './script.js';
 import type { Store } from './store.js';
-import type { RemoteReservation } from './types.js';
 
 /** What waiting needs of the limiter. */
 export interface Source {
@@ -89,6 +88,7 @@ class Acquisition implements RemoteWaiter {
   /** Leaky bucket: the request for a place, and the place once it is held. */
   #booking: Promise<void> | undefined;
   #place: Answer | undefined;
+  #wasDenied = false;
   #isOver = false;
 
   constructor(room: RemoteRoom, key: Key | undefined, wait: Wait, resolve: Resolve, reject: (reason: unknown) => void) {
@@ -133,8 +133,6 @@ class Acquisition implements RemoteWaiter {
     else if (this.#isOneTooMany()) this.#fail(this.#room.crowded());
     return this.#isOver ? undefined : answer;
   }
-
-  #wasDenied = false;
 
   #isOneTooMany(): boolean {
     const isFirstDenial = !this.#wasDenied;
