@@ -6,7 +6,7 @@ import type { Answer } from './script.js';
 
 const LONGEST_LEASE_MS = 1000;
 
-/** Twice the last draw if that was used up, else what was spent of it. A key with no recent lease draws no extra. */
+/** Twice what was spent of a lease that ran out early, and half of one that expired. Without a recent one, no extra. */
 export function nextDraw(last: Lease | undefined, cost: number, nowMs: number): number {
   if (last === undefined || nowMs > last.expiresAtMs + MEMORY_MS) return 0;
   const spent = last.wanted - last.tokens;

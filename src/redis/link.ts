@@ -34,8 +34,8 @@ export class Link {
   readonly #timeoutMs: number;
   #unanswered = 0;
   #triedAtMs = 0;
-  /** Redis's clock less the monotonic one, never too high. Infinity until the first reply. */
-  #clockAheadMs = Infinity;
+  /** Redis's clock less the monotonic one, never too high. Until the first reply this machine's stands in. */
+  #clockAheadMs = Date.now() - monotonicMs();
   #clockReadAtMs = -Infinity;
 
   constructor(connection: Connection, core: Core, script: Script, timeoutMs: number) {
@@ -83,7 +83,7 @@ export class Link {
       this.failure = undefined;
       this.#readClock(clockMs);
       if (reply.length > 1) return reply;
-      // Refused as late. If it was not, Redis's clock has jumped, and nothing was charged.
+      // Refused as late. If it was not, the estimate of Redis's clock was off, and nothing was charged.
       const wasVoided = packed.readDoubleLE(0) !== notAfterMs;
       if (wasVoided || flight.isAbandoned) throw new Error('The connection to Redis was lost during the call');
       flight.deadlineMs = Math.max(flight.deadlineMs, monotonicMs() + this.#timeoutMs / 2);

@@ -124,9 +124,11 @@ describe.skipIf(!hasRedis).each(['tokenBucket', 'fixedWindow'] as const)('a leas
   });
 
   it('spends no lease past the window', async () => {
-    const { leased, direct } = machines({ limit: 50, window: 100 });
+    const { leased, direct } = machines({ limit: 50, window: 300 });
+    await direct.consume('k');
+    await sleep(150);
     await inTurn(leased, 20);
-    await sleep(110);
+    await sleep(5 + (kind === 'fixedWindow' ? (await direct.peek('k')).resetAfterMs : 300));
     await direct.block('k', '1h');
     expect(await inTurn(leased, 5)).toBe(0);
   });

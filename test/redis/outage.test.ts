@@ -51,6 +51,18 @@ describe.skipIf(!hasRedis).each(CLIENTS)('an outage on %s', (library) => {
     expect(await used(limiter, 'k')).toBe(0);
   });
 
+  it('charges nothing for a first call that a paused server runs late', async () => {
+    const server = await ownServer();
+    const client = connect(library, server.url);
+    await recovery(withRedis(local('fixedWindow', { limit: 1 }), { client }));
+    const limiter = withRedis(local('fixedWindow', { limit: 1 }), { client });
+    server.pause();
+    expect((await limiter.consume('k')).degraded).toBe(true);
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    server.resume();
+    expect(await used(limiter, 'k')).toBe(0);
+  });
+
   it('charges once for a call whose reply was lost', async () => {
     const server = await ownServer();
     let cutsNextReply = false;
