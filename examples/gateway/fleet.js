@@ -9,7 +9,7 @@ const RESPAWN_DELAY_MS = 100;
 
 const [major, minor] = process.versions.node.split('.').map(Number);
 /** Older versions ignore `reusePort`. There each worker takes a port of its own, for a load balancer to spread over. */
-export const SHARES_PORT = process.platform === 'linux' && (major === 22 ? minor >= 12 : major >= 24);
+export const SHARES_PORT = process.platform === 'linux' && (major >= 24 || minor >= { 22: 12, 23: 1 }[major]);
 
 /** Emits `'respawn'` with the new member. */
 export class Fleet extends EventEmitter {

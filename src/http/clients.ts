@@ -8,7 +8,8 @@ import { addressKey, bareAddress, parseSubnetBits } from './client-key.js';
 export interface Origin {
   readonly ip?: string | undefined;
   readonly headers: IncomingMessage['headers'];
-  readonly socket: { readonly remoteAddress?: string | undefined };
+  /** Null once the request's body has been abandoned half-read. */
+  readonly socket: { readonly remoteAddress?: string | undefined } | null;
 }
 
 type Trust = (address: string, hop: number) => boolean;
@@ -53,6 +54,7 @@ export class Clients {
 
   keyOf(origin: Origin): string {
     const { socket } = origin;
+    if (!socket) return addressKey(undefined, this.#subnetBits);
     const address =
       this.#trust === undefined
         ? (origin.ip ?? socket.remoteAddress)

@@ -42,7 +42,8 @@ async function runHolding(c: Context, next: Next, release: () => void): Promise<
   else signal.addEventListener('abort', release, { once: true });
   try {
     await next();
-    if (c.finalized) c.res = await releasingResponse(c.res, release);
+    // Hono drops the body of an answer to HEAD, neither read nor cancelled.
+    if (c.finalized && c.req.method !== 'HEAD') c.res = await releasingResponse(c.res, release);
     else release();
   } catch (error) {
     release();

@@ -2,10 +2,10 @@
 import type { EventEmitter } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-export interface NodeRequest {
-  readonly socket: EventEmitter & { readonly destroyed: boolean };
+interface OnSocket {
+  readonly socket: (EventEmitter & { readonly destroyed: boolean }) | null;
 }
-export type NodeResponse = EventEmitter & { readonly writableEnded: boolean };
+type NodeResponse = EventEmitter & OnSocket & { readonly writableEnded: boolean };
 
 /** A body this small counts as sent even if nobody reads it, as it would in a socket's buffer. */
 const READ_AHEAD_BYTES = 65_536;
@@ -28,8 +28,10 @@ function pendingOn(socket: EventEmitter): Set<() => void> {
  * The socket is watched too, since a pipelined response that still waits for its turn hears nothing when the
  * connection closes. Under HTTP/2, `socket` stands for the request's own stream.
  */
-export function releaseAtEnd({ socket }: NodeRequest, response: NodeResponse, release: () => void): void {
-  if (socket.destroyed || response.writableEnded) {
+export function releaseAtEnd(request: OnSocket, response: NodeResponse, release: () => void): void {
+  // Node takes the socket off a request whose body was abandoned half-read.
+  const socket = request.socket ?? response.socket;
+  if (!socket || socket.destroyed || response.writableEnded) {
     release();
     return;
   }

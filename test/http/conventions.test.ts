@@ -1,5 +1,6 @@
 // What is particular to each framework.
-import { createServer } from 'node:http';
+import { once } from 'node:events';
+import { createServer, request as send } from 'node:http';
 import express from 'express';
 import Fastify, { type FastifyInstance } from 'fastify';
 import { Hono } from 'hono';
@@ -48,6 +49,20 @@ describe('Express', () => {
     const response = await get(app);
     expect(items(response.headers.ratelimit).map(([name]) => name)).toEqual(['outer', 'inner']);
     expect(response.headers['x-ratelimit-remaining']).toBe('2');
+  });
+
+  test('a request whose body was abandoned, and so has no socket, still passes and returns its permit', async () => {
+    const limiter = concurrency({ limit: 1, maxKeys: 1 });
+    const abandonBody = async (request: Native, _: Native, next: Native) => {
+      for await (const _chunk of request) break;
+      next(request.socket === null ? undefined : new Error('The socket is still there'));
+    };
+    const { port } = await serve(abandonBody, rateLimit({ rules: [{ limiter }] }));
+    const upload = send({ host: '127.0.0.1', port, method: 'POST', agent: false }).on('error', () => {});
+    upload.write('half');
+    expect((await once(upload, 'response'))[0].statusCode).toBe(200);
+    await eventually(() => limiter.stats().keys, 0);
+    expect(limiter.stats().allowed).toBe(1);
   });
 
   test('a response that has already ended takes no headers and keeps no permit', async () => {
@@ -165,6 +180,11 @@ describe('Hono without a Node server', () => {
     else aborter.abort();
     await eventually(inFlight, 0);
     expect(request.signal.aborted).toBe(end === 'is aborted');
+  });
+
+  test('the permit returns after HEAD, whose endless body nobody reads', async () => {
+    const { app, inFlight } = holding(() => new Response(new ReadableStream()));
+    expect([(await app.request('/', { method: 'HEAD' })).status, inFlight()]).toEqual([200, 0]);
   });
 
   test('a Response that respond makes itself gets the headers, and one it forgets is an error', async () => {
