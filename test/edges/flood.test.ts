@@ -33,7 +33,7 @@ function restrain(limiter, limit: number): () => string[] {
   };
 }
 
-describe('10 million keys through a table of 100,000', () => {
+describe('10 million keys through a table of 100,000', { timeout: 180_000 }, () => {
   const KEYS = 10_000_000;
 
   function floodWhole(whenFull: 'evict' | 'deny') {

@@ -59,7 +59,8 @@ const DEATHS = {
 describe.each(ENGINES)('the permits of a worker on the %s engine reach a waiter', (engine) => {
   test.each(Object.entries(DEATHS))('after %s', async (_cause, kill) => {
     const { limiter, input } = setUp(engine);
-    const thread = spawn({ resourceLimits: { maxOldGenerationSizeMb: 24 } });
+    // A large young generation can overflow the old one by more than Node allows for, which aborts the process.
+    const thread = spawn({ resourceLimits: { maxOldGenerationSizeMb: 24, maxYoungGenerationSizeMb: 2 } });
     await thread.run(holdTwo, input);
     expect(limiter.inFlight('db')).toBe(3);
     await Promise.all([expectTwoBack(limiter), kill(thread)]);
