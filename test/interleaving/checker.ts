@@ -61,10 +61,21 @@ function mayMissAWrite(reader: Event, events: Event[]): boolean {
   );
 }
 
-/** The history as it stood when `reader` returned: calls still under way may or may not have taken effect. */
-function upTo(reader: Event, events: Event[]): Event[] {
-  const begun = events.filter((event) => event.start < reader.end);
-  return begun.map((event) => (event.end > reader.end ? { ...event, answer: undefined, after: undefined } : event));
+/** The history as it stood at each instant of a call: those still under way may or may not have taken effect. */
+function pastsOf(reader: Event, events: Event[]): Event[][] {
+  const ends = events.map((event) => event.end).filter((end) => end > reader.start && end < reader.end);
+  return [reader.end, ...ends].map((instant) =>
+    events
+      .filter((event) => event.start < instant)
+      .map((event) => (event.end < instant ? event : { ...event, answer: undefined, after: undefined })),
+  );
+}
+
+/** With room to spare keys do not affect each other, so orders that agree on each key end in the same state. */
+function movesByKey(moves: Move[]): string {
+  const keys = [...new Set(moves.map(([, call]) => call.keys[0]))].sort();
+  const touching = (key: string) => moves.filter(([, call]) => (call.keys[0] ?? key) === key);
+  return keys.map((key) => touching(key).map(([threadId, call]) => threadId + call.text)).join(';');
 }
 
 export class Checker {
@@ -97,21 +108,29 @@ export class Checker {
 
   #explains(events: Event[]): boolean {
     events.sort((one, other) => one.end - other.end);
-    if (this.#canOrder(events, [])) return true;
+    if (this.#canOrder(events)) return true;
     const readers = events.filter((event) => mayMissAWrite(event, events));
     const rest = events.filter((event) => !readers.includes(event));
-    return this.#canOrder(rest, []) && readers.every((reader) => this.#canOrder([...upTo(reader, rest), reader], []));
+    const fitsAPast = (reader: Event) => pastsOf(reader, rest).some((past) => this.#canOrder([...past, reader]));
+    return this.#canOrder(rest) && readers.every(fitsAPast);
   }
 
-  #canOrder(waiting: Event[], moves: Move[]): boolean {
-    if (waiting.length === 0) return true;
-    const firstEnd = Math.min(...waiting.map((event) => event.end));
-    for (const event of waiting) {
-      if (event.start > firstEnd || (event.after && waiting.includes(event.after))) continue;
-      const later = waiting.filter((other) => other !== event);
-      for (const next of this.#waysToHappen(event, moves)) if (this.#canOrder(later, next)) return true;
-    }
-    return false;
+  #canOrder(events: Event[]): boolean {
+    const deadEnds = new Set<string>();
+    const canFinish = (waiting: Event[], moves: Move[]): boolean => {
+      if (waiting.length === 0) return true;
+      const position = `${waiting.map((event) => events.indexOf(event))} ${movesByKey(moves)}`;
+      if (deadEnds.has(position)) return false;
+      const firstEnd = Math.min(...waiting.map((event) => event.end));
+      for (const event of waiting) {
+        if (event.start > firstEnd || (event.after && waiting.includes(event.after))) continue;
+        const later = waiting.filter((other) => other !== event);
+        for (const next of this.#waysToHappen(event, moves)) if (canFinish(later, next)) return true;
+      }
+      deadEnds.add(position);
+      return false;
+    };
+    return canFinish(events, []);
   }
 
   *#waysToHappen({ kind, threadId, call, answer, preemptions }: Event, moves: Move[]): Generator<Move[]> {
