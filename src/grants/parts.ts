@@ -18,6 +18,7 @@ export interface Part {
 }
 
 const CLAIM_FIELDS = ['limiter', 'key', 'cost'] as const;
+const MAX_INSERTION_SORT_LENGTH = 8;
 
 function parsePart(given: unknown): Part {
   const claim = parseOptions('a claim', given, CLAIM_FIELDS, 'ERR_INVALID_ARGUMENT');
@@ -30,10 +31,23 @@ function parsePart(given: unknown): Part {
 
 /** An order that all threads agree on, so that two of them cannot each hold what the other lacks. */
 function compareParts(a: Part, b: Part): number {
+  if (a.core.rank !== b.core.rank) return a.core.rank - b.core.rank;
   const id = a.core.handle.id;
   const otherId = b.core.handle.id;
   if (id !== otherId) return id < otherId ? -1 : 1;
   return a.hash.high - b.hash.high || a.hash.low - b.hash.low;
+}
+
+/** `toSorted` takes longer to set up than a few claims take to insert one by one. */
+function sortParts(parts: Part[]): Part[] {
+  if (parts.length > MAX_INSERTION_SORT_LENGTH) return parts.toSorted(compareParts);
+  const ordered = parts.slice();
+  for (let next = 1; next < parts.length; next++) {
+    let at = next;
+    for (; at > 0 && compareParts(ordered[at - 1], parts[next]) > 0; at--) ordered[at] = ordered[at - 1];
+    ordered[at] = parts[next];
+  }
+  return ordered;
 }
 
 /** The parts in the order of their claims, and in the order in which to charge them. */
@@ -42,7 +56,7 @@ export function parseClaims(claims: unknown): { parts: Part[]; ordered: Part[] }
   const parts: Part[] = [];
   for (const claim of claims) parts.push(parsePart(claim));
   if (parts.length < 2) return { parts, ordered: parts };
-  const ordered = parts.toSorted(compareParts);
+  const ordered = sortParts(parts);
   for (let index = 1; index < ordered.length; index++) {
     if (compareParts(ordered[index - 1], ordered[index]) === 0)
       ordered[index].jointCost += ordered[index - 1].jointCost;

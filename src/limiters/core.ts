@@ -20,6 +20,8 @@ export interface HandleData {
 /** One thread's side of a limiter of any kind. */
 export class Core {
   readonly handle: HandleData;
+  /** Part of the id, as a number that is quick to compare. */
+  readonly rank: number;
   readonly spec: Spec;
   readonly engineName: 'wasm' | 'js';
   readonly engine: Engine;
@@ -27,6 +29,7 @@ export class Core {
 
   constructor(handle: HandleData, clock: Clock, choice: EngineChoice) {
     this.handle = handle;
+    this.rank = Number.parseInt(handle.id.slice(0, 7), 16);
     this.spec = handle.spec;
     this.engineName = resolveEngine(choice, handle.memory);
     this.engine = new Engine(handle.spec, handle.memory, clock, this.engineName);

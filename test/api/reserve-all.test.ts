@@ -38,6 +38,13 @@ describe.each(KINDS_ON_ENGINES)('reserveAll on a %s, %s', (kind, engine) => {
     expect([claim(2, 1).allowed, claim(1, 2).allowed, limiter.peek('k').remaining]).toEqual([true, false, 2]);
   });
 
+  it.each([4, 30])('finds the claims on one key among %i others', (count) => {
+    const limiter = create('one', 1);
+    const others = Array.from({ length: count }, (_, key) => ({ limiter, key }));
+    const { reservations } = reserveAll([{ limiter, key: 'k' }, ...others, { limiter, key: 'k' }]);
+    expect(reservations.map(({ allowed }) => allowed)).toEqual([false, ...others.map(() => true), false]);
+  });
+
   it('starts the lockout of a limiter that refuses, and of no other', () => {
     const [tight, loose] = [create('tight', 1, { blockFor: '1h' }), create('loose', 5, { blockFor: '1h' })];
     tight.consume();
