@@ -1,4 +1,4 @@
-// Each contender makes an async function from a key to whether it passed.
+// Each contender gives its own `consume`, and a way to read what that resolves or rejects with.
 import { RateLimiterRedis, RateLimiterRes } from 'rate-limiter-flexible';
 import { fixedWindow, slidingLog, slidingWindow, tokenBucket } from 'weirgate';
 import { withRedis } from 'weirgate/redis';
@@ -14,14 +14,10 @@ function flexible(clientName, extraOptions = () => ({})) {
       duration: windowSeconds,
       ...extraOptions(limit),
     });
-    return async (key) => {
-      try {
-        await limiter.consume(key);
-        return true;
-      } catch (denial) {
-        if (denial instanceof RateLimiterRes) return false;
-        throw denial;
-      }
+    return {
+      consume: (key) => limiter.consume(key),
+      allows: () => true,
+      isDenial: (rejection) => rejection instanceof RateLimiterRes,
     };
   };
 }
@@ -30,10 +26,13 @@ function weirgate(factory, lease) {
   return (clients, { name, limit, windowSeconds }) => {
     const rule = factory({ name, limit, window: windowSeconds * 1000, maxKeys: 100 });
     const limiter = withRedis(rule, { client: clients.plain, timeout: '5s', lease });
-    return async (key) => {
-      const { allowed, degraded } = await limiter.consume(key);
-      if (degraded) throw new Error('A decision was degraded, so this would not be a measure of Redis.');
-      return allowed;
+    return {
+      consume: (key) => limiter.consume(key),
+      allows({ allowed, degraded }) {
+        if (degraded) throw new Error('A decision was degraded, so this would not be a measure of Redis.');
+        return allowed;
+      },
+      isDenial: () => false,
     };
   };
 }

@@ -42,22 +42,30 @@ async function serverTotals(client) {
   return { cpuSeconds: sum(/used_cpu_(?:sys|user):([\d.]+)/g), commands: sum(/cmdstat_eval(?:sha)?:calls=(\d+)/g) };
 }
 
-async function drive(decide, { keys, inFlight, passes }, durationMs) {
+async function drive({ consume, allows, isDenial }, { keys, inFlight, passes }, durationMs) {
   const startMs = performance.now();
   let decisions = 0;
+  let isOver = false;
   async function lane(first) {
-    for (let index = first; performance.now() - startMs < durationMs; index += 7) {
-      if ((await decide(`user-${index % keys}`)) !== passes) throw new Error('A contender gave the wrong answer.');
-      decisions++;
+    for (let index = first; !isOver; index += 7) {
+      let allowed = false;
+      try {
+        allowed = allows(await consume(`user-${index % keys}`));
+      } catch (rejection) {
+        if (!isDenial(rejection)) throw rejection;
+      }
+      if (allowed !== passes) throw new Error('A contender gave the wrong answer.');
+      // Reading the clock each time would be a tenth of the fastest contender's work.
+      if (++decisions % 64 === 0) isOver = performance.now() - startMs >= durationMs;
     }
   }
   await Promise.all(Array.from({ length: inFlight }, (_, index) => lane(index * 157)));
   return { decisions, seconds: (performance.now() - startMs) / 1000 };
 }
 
-async function measure(admin, decide, workload) {
+async function measure(admin, contender, workload) {
   const before = await serverTotals(admin);
-  const { decisions, seconds } = await drive(decide, workload, effort.roundMs);
+  const { decisions, seconds } = await drive(contender, workload, effort.roundMs);
   const after = await serverTotals(admin);
   return {
     decisions,
@@ -83,14 +91,14 @@ async function race(clients, workload) {
   await clients.plain.flushall();
   const entrants = [];
   for (const [index, name] of workload.names.entries()) {
-    const decide = contenders[name](clients, { ...workload, name: `c${index}` });
-    if (!workload.passes) for (let key = 0; key < workload.keys; key++) await decide(`user-${key}`);
-    await drive(decide, workload, effort.roundMs);
-    entrants.push({ name, decide, samples: [] });
+    const contender = contenders[name](clients, { ...workload, name: `c${index}` });
+    if (!workload.passes) for (let key = 0; key < workload.keys; key++) await contender.consume(`user-${key}`);
+    await drive(contender, workload, effort.roundMs);
+    entrants.push({ name, contender, samples: [] });
   }
   for (let round = 0; round < effort.rounds; round++) {
-    for (const { decide, samples } of round % 2 === 0 ? entrants : entrants.toReversed()) {
-      samples.push(await measure(clients.plain, decide, workload));
+    for (const { contender, samples } of round % 2 === 0 ? entrants : entrants.toReversed()) {
+      samples.push(await measure(clients.plain, contender, workload));
     }
     process.stderr.write('.');
   }

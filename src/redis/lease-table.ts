@@ -22,7 +22,7 @@ export interface Terms {
 
 export interface Lease extends Terms {
   slot: number;
-  word: bigint;
+  checksum: number;
   tokens: number;
 }
 
@@ -38,7 +38,7 @@ export const MEMORY_MS = 1000;
 
 const copy = new Int32Array(TERMS_END);
 const copyFloats = new Float64Array(copy.buffer);
-const cast = new Int32Array(2);
+const cast = new Int32Array(4);
 const castWord = new BigInt64Array(cast.buffer);
 
 function checksumOfCopy(): number {
@@ -49,6 +49,26 @@ function checksumOfCopy(): number {
   }
   return sum;
 }
+
+/** To read into. The hot path keeps one, since a new object would box each of its doubles. */
+export function blankLease(): Lease {
+  return {
+    expiresAtMs: 0,
+    deniesUntilMs: 0,
+    drainedAtMs: 0,
+    blockedUntilMs: 0,
+    used: 0,
+    wanted: 0,
+    stamp: 0,
+    life: 0,
+    settingsVersion: 0,
+    slot: 0,
+    checksum: 0,
+    tokens: 0,
+  };
+}
+
+const occupant = blankLease();
 
 function firstSlot(hash: KeyHash): number {
   return (hash.low & (SETS - 1)) * SLOTS_PER_SET * SLOT_INTS;
@@ -69,42 +89,46 @@ export class LeaseTable {
     this.#words = new BigInt64Array(buffer);
   }
 
-  #read(slot: number): Lease | undefined {
-    const word = Atomics.load(this.#words, slot >> 1);
-    for (let index = HASH; index < TERMS_END; index++) copy[index] = this.#ints[slot + index];
-    castWord[0] = word;
-    if (cast[1] !== checksumOfCopy()) return undefined;
-    return {
-      slot,
-      word,
-      tokens: cast[0],
-      expiresAtMs: copyFloats[2],
-      deniesUntilMs: copyFloats[3],
-      drainedAtMs: copyFloats[4],
-      blockedUntilMs: copyFloats[5],
-      used: copyFloats[6],
-      wanted: copyFloats[7],
-      stamp: copyFloats[8],
-      life: copyFloats[9],
-      settingsVersion: copyFloats[10],
-    };
+  #read(slot: number, lease: Lease): boolean {
+    const ints = this.#ints;
+    // The two halves may be of different moments. A swap of the whole word then fails.
+    lease.checksum = Atomics.load(ints, slot + 1);
+    lease.tokens = ints[slot];
+    for (let index = HASH; index < TERMS_END; index++) copy[index] = ints[slot + index];
+    lease.slot = slot;
+    lease.expiresAtMs = copyFloats[2];
+    lease.deniesUntilMs = copyFloats[3];
+    lease.drainedAtMs = copyFloats[4];
+    lease.blockedUntilMs = copyFloats[5];
+    lease.used = copyFloats[6];
+    lease.wanted = copyFloats[7];
+    lease.stamp = copyFloats[8];
+    lease.life = copyFloats[9];
+    lease.settingsVersion = copyFloats[10];
+    return lease.checksum === checksumOfCopy();
   }
 
   /** The key's lease, expired or not. */
-  find(hash: KeyHash): Lease | undefined {
+  find(hash: KeyHash, lease = blankLease()): Lease | undefined {
     for (let way = 0, slot = firstSlot(hash); way < SLOTS_PER_SET; way++, slot += SLOT_INTS) {
       if (this.#ints[slot + HASH] !== hash.low || this.#ints[slot + HASH + 1] !== hash.high) continue;
-      const lease = this.#read(slot);
-      if (lease !== undefined && copy[HASH] === hash.low && copy[HASH + 1] === hash.high) return lease;
+      if (this.#read(slot, lease) && copy[HASH] === hash.low && copy[HASH + 1] === hash.high) return lease;
     }
     return undefined;
   }
 
   /** False if the lease has changed since it was read. */
   spend(lease: Lease, tokens: number): boolean {
-    castWord[0] = lease.word;
-    cast[0] -= tokens;
-    return Atomics.compareExchange(this.#words, lease.slot >> 1, lease.word, castWord[0]) === lease.word;
+    return this.#swap(lease, lease.tokens - tokens, lease.checksum);
+  }
+
+  #swap(lease: Lease, tokens: number, checksum: number): boolean {
+    cast[0] = lease.tokens;
+    cast[1] = lease.checksum;
+    cast[2] = tokens;
+    cast[3] = checksum;
+    const expected = castWord[0];
+    return Atomics.compareExchange(this.#words, lease.slot >> 1, expected, castWord[1]) === expected;
   }
 
   /** Ends the key's lease. Its tokens are then the caller's. */
@@ -112,15 +136,15 @@ export class LeaseTable {
     while (true) {
       const lease = this.find(hash);
       if (lease === undefined) return undefined;
-      if (Atomics.compareExchange(this.#words, lease.slot >> 1, lease.word, 0n) === lease.word) return lease;
+      if (this.#swap(lease, 0, ~lease.checksum)) return lease;
     }
   }
 
   /** Undefined if every slot that the key could have is in use. */
   freeSlot(hash: KeyHash, nowMs: number): number | undefined {
     for (let way = 0, slot = firstSlot(hash); way < SLOTS_PER_SET; way++, slot += SLOT_INTS) {
-      const lease = this.#read(slot);
-      if (lease === undefined || nowMs > lease.expiresAtMs + (lease.tokens > 0 ? MEMORY_MS : 0)) return slot;
+      if (!this.#read(slot, occupant)) return slot;
+      if (nowMs > occupant.expiresAtMs + (occupant.tokens > 0 ? MEMORY_MS : 0)) return slot;
     }
     return undefined;
   }

@@ -23,7 +23,14 @@ function fitsAtMs({ spec, engine }: Core, terms: Terms, cost: number): number {
   return Math.max(terms.blockedUntilMs, terms.drainedAtMs - earlyMs);
 }
 
-export function termsOf(core: Core, answer: Answer, wanted: number, sentAtMs: number, nowMs: number): Terms {
+export function termsOf(
+  core: Core,
+  answer: Answer,
+  wanted: number,
+  sentAtMs: number,
+  nowMs: number,
+  settingsVersion: number,
+): Terms {
   const { spec, engine } = core;
   // Counted from before Redis read its clock, and less the fraction of a millisecond that it drops.
   const endsWithWindow = spec.kind === 'fixedWindow' && answer.drainMs > 0 && answer.blockedMs === 0;
@@ -37,7 +44,7 @@ export function termsOf(core: Core, answer: Answer, wanted: number, sentAtMs: nu
     wanted,
     stamp: answer.stamp,
     life: answer.life,
-    settingsVersion: engine.settingsVersion(),
+    settingsVersion,
   };
   // A short draw has emptied Redis, which is as good as a denial, unless Redis must see one to start `blockFor`.
   const isExhausted = spec.blockForMs > 0 ? answer.blockedMs > 0 : answer.granted < wanted;
@@ -57,16 +64,26 @@ export function rememberedWaitMs(core: Core, lease: Lease, cost: number, nowMs: 
   return Math.ceil(Math.max(lease.deniesUntilMs, fitsAtMs(core, lease, lacking)) - nowMs);
 }
 
-/** As Redis would answer if it knew that `unspent` of the lease is not used. */
+const localAnswer: Answer = {
+  allowed: false,
+  granted: 0,
+  used: 0,
+  waitMs: 0,
+  drainMs: 0,
+  blockedMs: 0,
+  stamp: 0,
+  life: 0,
+};
+
+/** As Redis would answer if it knew that `unspent` of the lease is not used. It lasts only until the next call. */
 export function answerFrom(lease: Terms, unspent: number, granted: number, waitMs: number, nowMs: number): Answer {
-  return {
-    allowed: waitMs === 0,
-    granted,
-    used: lease.used - unspent,
-    waitMs,
-    drainMs: Math.max(0, Math.ceil(lease.drainedAtMs - nowMs)),
-    blockedMs: Math.max(0, Math.ceil(lease.blockedUntilMs - nowMs)),
-    stamp: lease.stamp,
-    life: lease.life,
-  };
+  localAnswer.allowed = waitMs === 0;
+  localAnswer.granted = granted;
+  localAnswer.used = lease.used - unspent;
+  localAnswer.waitMs = waitMs;
+  localAnswer.drainMs = Math.max(0, Math.ceil(lease.drainedAtMs - nowMs));
+  localAnswer.blockedMs = Math.max(0, Math.ceil(lease.blockedUntilMs - nowMs));
+  localAnswer.stamp = lease.stamp;
+  localAnswer.life = lease.life;
+  return localAnswer;
 }

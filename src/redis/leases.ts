@@ -6,12 +6,13 @@ import type { Core } from '../limiters/core.js';
 import type { Key } from '../types.js';
 import { within } from './deadline.js';
 import { type SharedLeases, sharedLeases } from './lease-sharing.js';
-import type { LeaseTable } from './lease-table.js';
+import { blankLease, type LeaseTable } from './lease-table.js';
 import { answerFrom, nextDraw, rememberedWaitMs, termsOf } from './lease-terms.js';
 import { type Answer, PEEK } from './script.js';
 import type { Store } from './store.js';
 
 const EARLY_TIMER_MS = 20;
+const lastSeen = blankLease();
 
 interface Request {
   verb: number;
@@ -22,7 +23,7 @@ interface Request {
 
 /** This thread's calls for one key that wait for a refill. */
 interface Refill {
-  id: string;
+  id: string | undefined;
   key: Key | undefined;
   hash: KeyHash;
   requests: Request[];
@@ -35,8 +36,8 @@ export class Leases {
   readonly #shared: SharedLeases;
   /** A call waits this long for refills. It then asks Redis itself, in the time it has left. */
   readonly #patienceMs: number;
-  readonly #refills = new Map<string, Refill>();
-  readonly #returnTimers = new Map<string, NodeJS.Timeout>();
+  readonly #refills = new Map<string | undefined, Refill>();
+  readonly #returnTimers = new Map<string | undefined, NodeJS.Timeout>();
 
   constructor(store: Store, size: number) {
     this.#store = store;
@@ -46,15 +47,25 @@ export class Leases {
     this.#patienceMs = store.timeoutMs / 2;
   }
 
-  /** As `Store.run` with `TAKE`, `TRY` or `PEEK`. */
+  /** As `Store.run` with `TAKE`, `TRY` or `PEEK`. An answer that is given at once lasts only until the next call. */
   run(key: Key | undefined, verb: number, cost: number): Answer | Promise<Answer | undefined> {
     const hash = this.#core.engine.identify(key);
     const nowMs = monotonicMs();
     const answer = this.#answerLocally(hash, verb, cost, nowMs);
     if (answer !== undefined) return answer;
     if (verb === PEEK || cost === 0) return this.#store.run(key, verb, cost);
+    return this.#awaitRefill(key, hash, verb, cost, nowMs);
+  }
+
+  #awaitRefill(
+    key: Key | undefined,
+    hash: KeyHash,
+    verb: number,
+    cost: number,
+    nowMs: number,
+  ): Promise<Answer | undefined> {
     return new Promise((resolve) => {
-      const id = `${hash.high}:${hash.low}`;
+      const id = typeof key === 'number' ? `${key}` : key;
       const refill = this.#refills.get(id) ?? { id, key, hash, requests: [] };
       refill.requests.push({ verb, cost, sinceMs: nowMs, resolve });
       if (!this.#refills.has(id)) void this.#serve(refill);
@@ -72,13 +83,13 @@ export class Leases {
 
   #giveBack(table: LeaseTable, key: Key | undefined, hash: KeyHash): void {
     const lease = table.remove(hash);
-    if (lease !== undefined) void this.#store.refund(key, lease.tokens, lease);
+    if (lease?.tokens) void this.#store.refund(key, lease.tokens, lease);
   }
 
   #answerLocally(hash: KeyHash, verb: number, cost: number, nowMs: number): Answer | undefined {
     const { table } = this.#shared;
     while (true) {
-      const lease = table.find(hash);
+      const lease = table.find(hash, lastSeen);
       if (lease === undefined || nowMs >= lease.expiresAtMs) return undefined;
       if (lease.settingsVersion !== this.#core.engine.settingsVersion()) return undefined;
       if (lease.tokens === 0 || lease.tokens < cost) {
@@ -99,7 +110,7 @@ export class Leases {
       refill.requests = refill.requests.filter((request) => !this.#settle(refill, request, nowMs));
       if (refill.requests.length === 0) break;
       const { table } = this.#shared;
-      if (table.find(refill.hash) === undefined && table.freeSlot(refill.hash, nowMs) === undefined) {
+      if (table.find(refill.hash, lastSeen) === undefined && table.freeSlot(refill.hash, nowMs) === undefined) {
         for (const request of refill.requests) this.#askDirectly(refill, request, nowMs);
         break;
       }
@@ -114,7 +125,7 @@ export class Leases {
   /** False if the request must wait for a refill. */
   #settle(refill: Refill, request: Request, nowMs: number): boolean {
     const answer = this.#answerLocally(refill.hash, request.verb, request.cost, nowMs);
-    if (answer !== undefined) request.resolve(answer);
+    if (answer !== undefined) request.resolve({ ...answer });
     else if (nowMs - request.sinceMs >= this.#patienceMs) this.#askDirectly(refill, request, nowMs);
     else return false;
     return true;
@@ -125,6 +136,8 @@ export class Leases {
   }
 
   #inTime(request: Request, nowMs: number, answer: Promise<Answer | undefined>): Promise<Answer | undefined> {
+    // The store's own deadline serves a call that has only just begun.
+    if (nowMs - request.sinceMs < 1) return answer;
     // A stalled event loop can use up a call's time before Redis was asked at all.
     const leftMs = Math.max(request.sinceMs + this.#store.timeoutMs - nowMs, this.#patienceMs);
     return within(leftMs, answer).catch(() => undefined);
@@ -135,7 +148,7 @@ export class Leases {
     const { key, hash, requests } = refill;
     const [first] = requests;
     const demand = requests.reduce((sum, request) => sum + request.cost, 0);
-    const trend = nextDraw(table.find(hash), first.cost, sentAtMs);
+    const trend = nextDraw(table.find(hash, lastSeen), first.cost, sentAtMs);
     const wanted = Math.max(first.cost, Math.min(this.#size, Math.max(demand, trend)));
     this.#giveBack(table, key, hash);
     const settingsVersion = this.#core.engine.settingsVersion();
@@ -146,7 +159,7 @@ export class Leases {
     }
     refill.requests.shift();
     const nowMs = monotonicMs();
-    const terms = { ...termsOf(this.#core, answer, wanted, sentAtMs, nowMs), settingsVersion };
+    const terms = termsOf(this.#core, answer, wanted, sentAtMs, nowMs, settingsVersion);
     const tokens = answer.allowed ? answer.granted - first.cost : 0;
     // Another thread may have taken over the claim meanwhile.
     this.#giveBack(table, key, hash);

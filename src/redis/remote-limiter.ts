@@ -33,7 +33,7 @@ export class RedisLimiter implements RemoteLimiter {
     this.#onFailure = onFailure;
     this.#room = new RemoteRoom({
       store,
-      attempt: (key, cost) => this.#ask(key, TRY, cost),
+      attempt: (key, cost) => this.#askAndKeep(key, TRY, cost),
       reservation: (key, cost, answer) => this.#reservation(key, cost, answer),
       degraded: (key, wait) => this.#acquireDegraded(key, wait),
     });
@@ -56,10 +56,29 @@ export class RedisLimiter implements RemoteLimiter {
     return this.#decide('peek', key, cost);
   }
 
-  async #decide(method: 'consume' | 'peek', key: Key | undefined, givenCost: unknown): Promise<RemoteDecision> {
-    const cost = parseCost(givenCost);
-    const asked = this.#ask(key, method === 'peek' ? PEEK : TAKE, cost);
-    const answer = asked instanceof Promise ? await asked : asked;
+  // Not an async function, whose frame would be most of what a leased decision allocates.
+  #decide(method: 'consume' | 'peek', key: Key | undefined, givenCost: unknown): Promise<RemoteDecision> {
+    try {
+      const cost = parseCost(givenCost);
+      const asked = this.#ask(key, method === 'peek' ? PEEK : TAKE, cost);
+      if (asked instanceof Promise) return asked.then(this.#decision.bind(this, method, key, cost));
+      return Promise.resolve(toDecision(this.#store.core, asked));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  #askAndKeep(key: Key | undefined, verb: number, cost: number): Answer | Promise<Answer | undefined> {
+    const asked = this.#ask(key, verb, cost);
+    return asked instanceof Promise ? asked : { ...asked };
+  }
+
+  #decision(
+    method: 'consume' | 'peek',
+    key: Key | undefined,
+    cost: number,
+    answer: Answer | undefined,
+  ): RemoteDecision {
     if (answer !== undefined) return toDecision(this.#store.core, answer);
     if (this.#onFailure === 'local') return { ...this.#local[method](key, cost), degraded: true };
     return blindDecision(this.#store.core, this.#onFailure, cost);
@@ -67,7 +86,7 @@ export class RedisLimiter implements RemoteLimiter {
 
   async reserve(key?: Key, givenCost?: number): Promise<RemoteReservation> {
     const cost = parseCost(givenCost);
-    const answer = await this.#ask(key, TAKE, cost);
+    const answer = await this.#askAndKeep(key, TAKE, cost);
     if (answer !== undefined) return this.#reservation(key, cost, answer);
     if (this.#onFailure === 'local') return degradedReservation(this.#local.reserve(key, cost));
     return withSettle(blindDecision(this.#store.core, this.#onFailure, cost));
