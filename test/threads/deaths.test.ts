@@ -48,8 +48,9 @@ const DEATHS = {
   'process.exit': (thread) => thread.start(() => process.exit(1)),
   'running out of work': (thread) => thread.start(() => process.getBuiltinModule('worker_threads').parentPort.close()),
   'running out of heap': async (thread) => {
-    thread.start(() => {
-      for (const hoard = []; ; ) hoard.push(new Array(1000).fill(0));
+    // A turn at a time: Node 24 fails to stop a worker that fills its heap in one loop, and hangs or aborts.
+    thread.start(async () => {
+      for (const hoard = []; ; await new Promise(setImmediate)) hoard.push(new Array(30_000).fill(0));
     });
     await thread.ended;
     expect(thread.error.code).toBe('ERR_WORKER_OUT_OF_MEMORY');
@@ -59,8 +60,7 @@ const DEATHS = {
 describe.each(ENGINES)('the permits of a worker on the %s engine reach a waiter', (engine) => {
   test.each(Object.entries(DEATHS))('after %s', async (_cause, kill) => {
     const { limiter, input } = setUp(engine);
-    // A large young generation can overflow the old one by more than Node allows for, which aborts the process.
-    const thread = spawn({ resourceLimits: { maxOldGenerationSizeMb: 24, maxYoungGenerationSizeMb: 2 } });
+    const thread = spawn({ resourceLimits: { maxOldGenerationSizeMb: 24, maxYoungGenerationSizeMb: 8 } });
     await thread.run(holdTwo, input);
     expect(limiter.inFlight('db')).toBe(3);
     await Promise.all([expectTwoBack(limiter), kill(thread)]);
