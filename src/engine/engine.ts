@@ -164,7 +164,7 @@ export class Engine {
 
   /** Changes with every `update` and `clear`. Reading it brings the seat's settings up to date. */
   settingsVersion(): number {
-    const word = Atomics.load(this.views.ints, layout.SETTINGS_WORD >> 2);
+    const word = this.views.ints[layout.SETTINGS_WORD >> 2];
     if (word !== this.ints[layout.SEEN_SETTINGS >> 2]) copySettingsToSeat(this.views, seatAddress(this.#seat));
     return word;
   }

@@ -13,6 +13,11 @@ function holderIndex(seat: number): number {
   return (layout.SEAT_OWNERS >> 2) + seat * 2;
 }
 
+/** Seats are taken lowest first, so until a second thread comes the second seat has had no owner. */
+export function hasHadCompany(ints: Int32Array): boolean {
+  return ints[holderIndex(1)] !== 0;
+}
+
 export function isHolderAlive(ints: Int32Array, holder: number): boolean {
   return Atomics.load(ints, holderIndex(holder & (layout.SEAT_COUNT - 1))) === holder;
 }

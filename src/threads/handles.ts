@@ -41,6 +41,8 @@ export function attachHandle(given: unknown, engineOption: unknown): LocalLimite
   // Before the seat is taken, so that a thread that dies in between leaves none behind.
   reportUse(handle);
   const core = new Core(handle, openClock(handle.clock), choice);
+  // A thread that has been alone claims no turns, and must now look again.
+  core.room.allChanged();
   const limiter = handle.spec.kind === 'concurrency' ? new SharedConcurrencyLimiter(core) : new SharedRateLimiter(core);
   rememberAttached(limiter, core);
   return limiter;

@@ -1,6 +1,6 @@
 // One thread's waiters for one key, in order of arrival. Only the head tries the limiter. It then sleeps until the time
 // it was told, or until something is given back.
-import { DESCRIBED, DRY, EARLY, NEVER_FITS, TAKE } from '../../assembly/codes.js';
+import { DRY, EARLY, NEVER_FITS } from '../../assembly/codes.js';
 import type { KeyHash } from '../engine/engine.js';
 import { earliestPassMs } from './forecast.js';
 import type { WaitError, WaitingRoom } from './room.js';
@@ -47,12 +47,12 @@ export class Line {
   }
 
   take(cost: number): number {
-    return this.run(TAKE | DESCRIBED, cost);
+    return this.run(this.room.takeVerb, cost);
   }
 
   /** Would a waiter with this cost be served now? */
   probe(cost: number): Refusal | undefined {
-    return this.room.refusalOf(this.run(TAKE | DESCRIBED | DRY, cost));
+    return this.room.refusalOf(this.run(this.room.takeVerb | DRY, cost));
   }
 
   servesBoth(cost: number, otherCost: number): boolean {
@@ -132,6 +132,7 @@ export class Line {
     isServing = true;
     try {
       this.#serve();
+      if (woken.size === 0) return;
       for (const line of woken) {
         woken.delete(line);
         line.#serve();

@@ -16,6 +16,9 @@ export type WaitError = 'ERR_COST_TOO_HIGH' | 'ERR_QUEUE_FULL' | 'ERR_TIMEOUT' |
 /** Any key's release can free a slot, and signals go by key. So a full table of permits is looked at on a timer. */
 const FULL_TABLE_RETRY_MS = 50;
 
+/** Lanes are listened to weakly, so this is what holds a limiter that only its waiters still use. */
+const occupiedRooms = new Set<WaitingRoom>();
+
 function meterId(hash: KeyHash): number {
   return (hash.high >>> 0) * 2 ** 21 + (hash.low >>> 11);
 }
@@ -28,13 +31,17 @@ function queueId(hash: KeyHash): number {
 export class WaitingRoom {
   readonly engine: Engine;
   readonly spec: Spec;
+  /** A permit needs no numbers, and the wait for one has none. */
+  readonly takeVerb: number;
   waiting = 0;
   readonly #linesByLane = new Map<number, Map<number, Line>>();
   readonly #lanesListenedTo = new Set<number>();
+  #recentMeterLine: Line | undefined;
 
   constructor(engine: Engine, spec: Spec) {
     this.engine = engine;
     this.spec = spec;
+    this.takeVerb = spec.kind === 'concurrency' ? TAKE : TAKE | DESCRIBED;
   }
 
   /** Returns the prize itself if there is no need to wait. */
@@ -42,19 +49,24 @@ export class WaitingRoom {
     const { engine } = this;
     const hash = engine.identify(key);
     const queues = this.spec.kind === 'leakyBucket';
-    if (!queues && this.meterLine(hash) === undefined && !isTurnClaimed(engine.views.ints, hash)) {
-      const outcome = engine.run(TAKE | DESCRIBED, HASHED_FORM, wait.cost);
+    let line = queues ? this.#open(hash, queueId(hash), LeakyLine) : this.meterLine(hash);
+    if (line === undefined && !isTurnClaimed(engine.views.ints, hash)) {
+      const outcome = engine.run(this.takeVerb, HASHED_FORM, wait.cost);
       if ((outcome & PASSED) !== 0) {
         engine.count(true);
         return prize(outcome, wait.cost);
       }
     }
-    const line = queues ? this.#open(hash, queueId(hash), LeakyLine) : this.openMeterLine(hash);
+    line ??= this.openMeterLine(hash);
     return begin(new SingleWaiter(wait, engine.clock, prize), line);
   }
 
   meterLine(hash: KeyHash): Line | undefined {
-    return this.#linesByLane.get(laneOf(hash))?.get(meterId(hash));
+    // Under load it is one key's line again and again, and a lookup by a 53-bit id allocates.
+    const recent = this.#recentMeterLine;
+    if (recent?.hash.low === hash.low && recent.hash.high === hash.high) return recent;
+    this.#recentMeterLine = this.#linesByLane.get(laneOf(hash))?.get(meterId(hash));
+    return this.#recentMeterLine;
   }
 
   openMeterLine(hash: KeyHash): Line {
@@ -67,6 +79,7 @@ export class WaitingRoom {
     if (line === undefined) {
       line = new LineKind(this, hash, id);
       this.#linesByLane.set(laneOf(hash), lines.set(id, line));
+      occupiedRooms.add(this);
     }
     return line;
   }
@@ -76,7 +89,9 @@ export class WaitingRoom {
     const lines = this.#linesByLane.get(lane);
     if (lines?.get(line.id) !== line) return;
     lines.delete(line.id);
+    this.#recentMeterLine = undefined;
     if (lines.size === 0) this.#linesByLane.delete(lane);
+    if (this.#linesByLane.size === 0) occupiedRooms.delete(this);
   }
 
   /** True if this call began the listening, in which case the caller must look once more before it sleeps. */
@@ -99,9 +114,10 @@ export class WaitingRoom {
 
   keyChanged(hash: KeyHash): void {
     const lane = laneOf(hash);
-    const lines = this.waiting === 0 ? undefined : this.#linesByLane.get(lane);
-    lines?.get(meterId(hash))?.wake();
-    if (this.spec.kind === 'leakyBucket') lines?.get(queueId(hash))?.wake();
+    if (this.waiting > 0) {
+      this.meterLine(hash)?.wake();
+      if (this.spec.kind === 'leakyBucket') this.#linesByLane.get(lane)?.get(queueId(hash))?.wake();
+    }
     signalLane(this.engine.views.ints, lane);
   }
 

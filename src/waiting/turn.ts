@@ -5,7 +5,7 @@ import { NEVER_FITS } from '../../assembly/codes.js';
 import { HOLDER, TURN_COST, TURN_HOLDER, TURN_IS_AWAITED, TURN_KEY, TURN_SINCE_MS } from '../../assembly/layout.js';
 import { monotonicMs, realAlarm } from '../clock/precise.js';
 import type { KeyHash } from '../engine/engine.js';
-import { isHolderAlive } from '../engine/seats.js';
+import { hasHadCompany, isHolderAlive } from '../engine/seats.js';
 import { laneAddress, laneOf, signalLane } from './lanes.js';
 import type { Line } from './line.js';
 
@@ -61,6 +61,7 @@ export class Turn {
   }
 
   claim(cost: number): void {
+    if (!hasHadCompany(this.#ints)) return;
     this.#beginWaiting();
     if (this.#olderRival() !== 0) return;
     this.#ints[this.#intIndex(TURN_KEY)] = this.#line.hash.high;
@@ -84,7 +85,7 @@ export class Turn {
 
   /** If the head must stand back, the time at which to look again. */
   yieldUntilMs(cost: number): number | undefined {
-    const rival = this.#olderRival();
+    const rival = hasHadCompany(this.#ints) ? this.#olderRival() : 0;
     if (rival === 0) return undefined;
     const rivalSinceMs = this.#floats[this.#floatIndex(TURN_SINCE_MS)];
     const rivalCost = this.#floats[this.#floatIndex(TURN_COST)];

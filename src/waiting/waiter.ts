@@ -6,8 +6,8 @@ import { unwatchAbort, watchAbort } from './aborts.js';
 import type { Line, Refusal } from './line.js';
 
 let arrivals = 0;
-/** A pending wait holds its limiter, and through `keepAlive` its thread: a pending `Atomics.waitAsync` does neither. */
-const parked = new Set<Waiter>();
+let parkedInThread = 0;
+/** A pending `Atomics.waitAsync` would not keep the thread alive. */
 let keepAlive: NodeJS.Timeout | undefined;
 
 /** One pending `acquire`, and a node of the line it stands in. */
@@ -25,6 +25,7 @@ export abstract class Waiter<T = unknown> {
   #resolve!: (value: never) => void;
   #reject!: (reason: unknown) => void;
   #cancelAlarm: (() => void) | undefined;
+  #isParked = false;
 
   constructor(wait: Wait, clock: Clock) {
     this.wait = wait;
@@ -47,7 +48,8 @@ export abstract class Waiter<T = unknown> {
 
   /** Sets up what only a waiter that was not served at once needs. */
   park(): void {
-    if (parked.add(this).size === 1) keepAlive = setInterval(() => {}, MAX_TIMER_MS);
+    this.#isParked = true;
+    if (parkedInThread++ === 0) keepAlive = setInterval(() => {}, MAX_TIMER_MS);
     if (this.wait.signal !== undefined) watchAbort(this.wait.signal, this);
     if (this.#deadlineMs !== Infinity) this.#cancelAlarm = this.#clock.alarm(this.#deadlineMs, () => this.#timeOut());
   }
@@ -75,8 +77,9 @@ export abstract class Waiter<T = unknown> {
   }
 
   #unpark(): void {
-    if (!parked.delete(this)) return;
-    if (parked.size === 0) clearInterval(keepAlive);
+    if (!this.#isParked) return;
+    this.#isParked = false;
+    if (--parkedInThread === 0) clearInterval(keepAlive);
     if (this.wait.signal !== undefined) unwatchAbort(this.wait.signal, this);
     this.#cancelAlarm?.();
   }
