@@ -73,10 +73,15 @@ describe.skipIf(!hasRedis).each([undefined, 50])('3 processes of 2 threads, with
       return total;
     }
 
-    /** Only a degraded call can have been charged and not admitted; with a lease, a draw can. */
+    /** Ends once Redis answers every thread again, so that the next outage begins under load. */
     async function exhaust(key: string): Promise<void> {
-      const leastAdmitted = ({ degraded }: Counts) => LIMIT - Math.min(degraded, 24) * (lease ?? 1);
-      await vi.waitUntil(() => round(key, 100).then((total) => total.admitted >= leastAdmitted(total)), 20_000);
+      // An outage can lose the calls that 24 lanes have in flight, or each thread's draw and each process's lease.
+      const mostLost = lease === undefined ? 24 : 9 * lease;
+      await vi.waitUntil(async () => {
+        const degradedBefore = totals.get(key)?.degraded ?? 0;
+        const { admitted, degraded } = await round(key, 100);
+        return degraded === degradedBefore && admitted >= LIMIT - (degraded === 0 ? 0 : mostLost);
+      }, 20_000);
       expect((await round(key, 160)).admitted).toBeLessThanOrEqual(LIMIT);
     }
 
