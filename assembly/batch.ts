@@ -8,6 +8,9 @@ import { homeLine, likelySlot } from './table/probe';
 import { NO_SLOT, recordOf } from './table/slot';
 import { raiseTime } from './time';
 
+/** Once the keys are hashed, their text makes room for their slots. */
+const TO_GUESSED_SLOT: i32 = KEY_TEXT - BATCH;
+
 export function tryAcquireBatch(length: i32): void {
   const first = seat + BATCH;
   const end = first + (length << 3);
@@ -23,6 +26,7 @@ export function tryAcquireBatch(length: i32): void {
   for (let item = first; item < end; item += 8) {
     copyWord(seat + HASH_LOW, item);
     const slot = likelySlot();
+    storeInt(item + TO_GUESSED_SLOT, slot);
     if (slot !== NO_SLOT) touched ^= loadInt(recordOf(loadInt(slot)));
   }
   // Stored, or the compiler would drop the loads.
@@ -31,6 +35,6 @@ export function tryAcquireBatch(length: i32): void {
   raiseTime();
   for (let item = first; item < end; item += 8) {
     copyWord(seat + HASH_LOW, item);
-    storeInt(item, admit(false));
+    storeInt(item, admit(loadInt(item + TO_GUESSED_SLOT), false));
   }
 }

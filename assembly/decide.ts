@@ -47,13 +47,14 @@ export function run(verb: i32, form: i32): i32 {
 export function tryAcquire(form: i32): i32 {
   identify(form);
   raiseTime();
-  return admit(form === NO_KEY_FORM);
+  // A limit with no key is found where it was last time, without waiting for its hash and a search.
+  const isKeyless = form === NO_KEY_FORM;
+  return admit(isKeyless ? loadInt(seat + KEYLESS_SLOT) : likelySlot(), isKeyless);
 }
 
-/** Decides on the hashed key: 1 if it passes, else 0. */
-export function admit(isKeyless: boolean): i32 {
-  // A limit with no key is found where it was last time, without waiting for its hash and a search.
-  let outcome = takeAtHome(isKeyless ? loadInt(seat + KEYLESS_SLOT) : likelySlot());
+/** Decides on the hashed key: 1 if it passes, else 0. A wrong guess of its slot costs only time. */
+export function admit(guessedSlot: i32, isKeyless: boolean): i32 {
+  let outcome = takeAtHome(guessedSlot);
   if (outcome === RETRY) {
     outcome = transact(TAKE | LOCKS_OUT);
     if (isKeyless) storeInt(seat + KEYLESS_SLOT, likelySlot());
