@@ -67,7 +67,8 @@ function snapshot({ ints, floats, words }: Views): Snapshot {
     const earlierOffset = BigInt(floats[index + EARLIER_OFFSET_HIGH]) + BigInt(floats[index + EARLIER_OFFSET_LOW]);
     const now = BigInt(floats[layout.NOW >> 3]);
     const found = Atomics.compareExchange(words, index + SINCE_TICKS, notYetBegun(word), now);
-    if (Atomics.load(ints, WORD_INDEX) !== word) continue;
+    // A swap and not a load, so that no processor may put off the plain reads above until after it.
+    if (Atomics.compareExchange(ints, WORD_INDEX, word, word) !== word) continue;
     const drainOffset = earlierOffset + BigInt(earlierLimit - limit) * (found < 0n ? now : found);
     return { word, limit, capacity: capacity === FOLLOWS_LIMIT ? undefined : capacity, epoch, drainOffset };
   }
