@@ -66,14 +66,26 @@ async function chargeRemote(claims: readonly RuleClaim[], local: ReturnType<type
   return { allowed, answers, release: allowed ? local.release : undefined };
 }
 
-/** A promise only if a remote limiter has to be asked. */
-export function charge(claims: readonly RuleClaim[]): Outcome | Promise<Outcome> {
-  if (claims.length === 1 && claims[0].policy.tier === 'rate') {
-    // The commonest set-up has nothing to undo, and so needs no grant.
-    const { policy, key, cost } = claims[0];
-    const decision = (policy.limiter as RateLimiter).consume(key, cost);
+const PASSED_UNSEEN: Outcome = { allowed: true, answers: [], release: undefined };
+
+/** The commonest set-up has nothing to undo, and so needs no grant. */
+function chargeOnlyRate({ policy, key, cost }: RuleClaim, needsNumbers: boolean): Outcome {
+  const limiter = policy.limiter as RateLimiter;
+  if (needsNumbers) {
+    const decision = limiter.consume(key, cost);
     return { allowed: decision.allowed, answers: [{ policy, decision }], release: undefined };
   }
+  if (limiter.tryAcquire(key, cost)) return PASSED_UNSEEN;
+  // The denial stands even if room has come since.
+  const decision = limiter.peek(key, cost);
+  decision.allowed = false;
+  decision.retryAfterMs ||= 1;
+  return { allowed: false, answers: [{ policy, decision }], release: undefined };
+}
+
+/** A promise only if a remote limiter has to be asked. Without `needsNumbers` a pass may come with no answers. */
+export function charge(claims: readonly RuleClaim[], needsNumbers: boolean): Outcome | Promise<Outcome> {
+  if (claims.length === 1 && claims[0].policy.tier === 'rate') return chargeOnlyRate(claims[0], needsNumbers);
   if (!claims.some(isRemote)) return chargeLocal(claims);
   // Local limits first, so that a flood which they refuse never reaches the store.
   const local = chargeLocal(claims.filter((claim) => !isRemote(claim)));

@@ -34,7 +34,7 @@ export class Gate<Request> {
   /** A promise only if something had to be waited for. If it throws or rejects, nothing is charged. */
   decide(request: Request): Verdict | Promise<Verdict> {
     if (this.#skips(request)) return SKIPPED;
-    const outcome = charge(this.#claimsOf(request));
+    const outcome = charge(this.#claimsOf(request), this.#settings.headers.length > 0);
     return outcome instanceof Promise ? this.#judgeLater(request, outcome) : this.#judge(request, outcome);
   }
 
