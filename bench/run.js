@@ -1,4 +1,4 @@
-// npm run bench [-- <workload pattern> [<contender pattern>]] [--rounds 10] [--round-ms 80]
+// npm run bench [-- <workload pattern> [<contender pattern>]] [--rounds 15] [--round-ms 80]
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -9,7 +9,7 @@ import { workloads } from './decisions/workloads.js';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rounds: { type: 'string', default: '10' }, 'round-ms': { type: 'string', default: '80' } },
+  options: { rounds: { type: 'string', default: '15' }, 'round-ms': { type: 'string', default: '80' } },
 });
 const effort = { rounds: Number(values.rounds), roundMs: Number(values['round-ms']) };
 if (!Object.values(effort).every((value) => Number.isInteger(value) && value > 0)) {

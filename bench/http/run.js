@@ -26,7 +26,7 @@ const REQUESTS_PER_THREAD = 200;
 // Many short rounds, so that each contender and its baseline meet the same state of the machine.
 const { rounds, roundSeconds, warmUpSeconds } = flags.quick
   ? { rounds: 1, roundSeconds: 0.1, warmUpSeconds: 0.1 }
-  : { rounds: 15, roundSeconds: 0.3, warmUpSeconds: 2 };
+  : { rounds: 61, roundSeconds: 0.1, warmUpSeconds: 2 };
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
