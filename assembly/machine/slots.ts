@@ -38,8 +38,10 @@ export function commitSlot(
 export function matchTag(line: i32, tag: i32): i32 {
   const front = v128.shuffle<i32>(v128.load(line), v128.load(line, 16), 0, 2, 4, 6);
   const back = v128.shuffle<i32>(v128.load(line, 32), v128.load(line, 48), 0, 2, 4, 6);
-  const tags = i16x8.narrow_i32x4_u(i32x4.shr_u(i32x4.shl(front, 1), 25), i32x4.shr_u(i32x4.shl(back, 1), 25));
-  return i16x8.bitmask(i16x8.eq(tags, i16x8.splat(i16(tag))));
+  const tagBits = i32x4.splat(0x7f000000);
+  const wanted = i32x4.splat(tag << 24);
+  const inFront = i32x4.bitmask(i32x4.eq(v128.and(front, tagBits), wanted));
+  return inFront | (i32x4.bitmask(i32x4.eq(v128.and(back, tagBits), wanted)) << 4);
 }
 
 export function lowestBit(bits: i32): i32 {
