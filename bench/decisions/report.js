@@ -46,15 +46,16 @@ function scalingTable(results, workloadNames) {
   return rows.length === 0 ? [] : table(['Million decisions a second', '1 thread', '2 threads', 'gain'], rows);
 }
 
-function ratioTable(results) {
-  const ns = (workload, name = 'tokenBucket') => results[workload]?.[name]?.ns;
+function ratios(results, field) {
+  const ns = (workload, name = 'tokenBucket') => results[workload]?.[name]?.[field];
   function lead(workload, name) {
     const peers = Object.entries(results[workload] ?? {}).filter(([peer]) => contenders[peer].group === 'peer');
-    return Math.min(...peers.map(([, result]) => result.ns)) / ns(workload, name);
+    return Math.min(...peers.map(([, result]) => result[field])) / ns(workload, name);
   }
   const cost = (name) => ns('10,000 keys', name) / ns('10,000 keys');
-  const rows = [
+  return [
     ['Lead over the fastest peer, 10,000 keys', lead('10,000 keys')],
+    ['The same with maxKeys: 10,000', lead('10,000 keys, maxKeys 10,000')],
     ['The same on the coarse clock', lead('10,000 keys', 'tokenBucket, coarse clock')],
     ['The same with integer keys, in batches', lead('10,000 integer keys', 'tokenBucket, batches')],
     ['The same with 36-character keys', lead('10,000 keys of 36 characters')],
@@ -70,8 +71,16 @@ function ratioTable(results) {
     ["consume's time over tryAcquire's", cost('tokenBucket, consume')],
     ["A new key's time at a full table, over a hit's", ns('new keys at a full table') / ns('100,000 keys')],
   ].filter(([, ratio]) => Number.isFinite(ratio));
-  const cells = rows.map(([title, ratio]) => [title, `${figure(ratio, 2)}x`]);
-  return rows.length === 0 ? [] : table(['Token bucket', 'ratio'], cells);
+}
+
+function ratioTable(results) {
+  const ofMedians = ratios(results, 'medianNs');
+  const rows = ratios(results, 'ns').map(([title, ratio], row) => [
+    title,
+    `${figure(ratio, 2)}x`,
+    `${figure(ofMedians[row][1], 2)}x`,
+  ]);
+  return rows.length === 0 ? [] : table(['Token bucket', 'best rounds', 'median rounds'], rows);
 }
 
 export function report(results) {
