@@ -39,6 +39,18 @@ export function resolveEngine(choice: EngineChoice, memory: Memory): 'wasm' | 'j
 }
 
 export class Engine {
+  /**
+   * Shaped like a `Decision`, and only has to exist. V8 then keeps those fields untyped. Otherwise the first `Infinity`
+   * or large number retypes a field, which boxes it for good and can leave the literal on a slow path.
+   */
+  static readonly decisionShape = {
+    allowed: false,
+    capacity: null,
+    remaining: null,
+    retryAfterMs: null,
+    resetAfterMs: null,
+  };
+
   readonly views: Views;
   /** The seat, as integers and as floats. */
   readonly ints: Int32Array;
