@@ -32,8 +32,10 @@ describe('the tarball', () => {
     expect(await tool('publint', packing, 'run', packed.tarball, '--strict')).toContain('All good');
   });
 
-  test('is clean under attw', async () => {
-    expect(await tool('attw', packing, packed.tarball, '--profile', 'esm-only')).toContain('weirgate/redis');
+  test('is clean under attw, in every resolution mode', async () => {
+    // The rule left out says that require() cannot load an ES module, which Node 20.19 can.
+    const report = await tool('attw', packing, packed.tarball, '--ignore-rules', 'cjs-resolves-to-esm');
+    expect(report).toContain('weirgate/redis');
   });
 });
 
