@@ -25,6 +25,8 @@ type NodeEval = (script: string, options: { keys: string[]; arguments: Buffer[] 
 interface NodeRedis {
   evalSha: NodeEval;
   eval: NodeEval;
+  options?: { legacyMode?: boolean };
+  v4: NodeRedis;
   _keyPrefix?: string | Buffer;
   slots?: ({ master: { address: string } } | undefined)[];
 }
@@ -68,7 +70,9 @@ export function connectionOf(given: unknown): Connection {
   const client = given as IoRedis & NodeRedis;
   let connection = connections.get(client);
   if (connection !== undefined) return connection;
-  if (typeof client?.evalSha === 'function') connection = fromNodeRedis(client);
+  // In its legacy mode node-redis 4 takes callbacks, and keeps the methods that return promises apart.
+  if (client?.options?.legacyMode) connection = fromNodeRedis(client.v4);
+  else if (typeof client?.evalSha === 'function') connection = fromNodeRedis(client);
   else if (typeof client?.evalsha === 'function') connection = fromIoRedis(client);
   else {
     // A URL or a client's options may hold a password, which must not reach a log.

@@ -1,5 +1,6 @@
 // One limiter's state in Redis. The calls made in one turn of the event loop travel as one command where they can.
 import { setImmediate } from 'node:timers';
+import { monotonicMs } from '../clock/precise.js';
 import { LimiterError } from '../errors.js';
 import type { Core } from '../limiters/core.js';
 import type { Key } from '../types.js';
@@ -10,6 +11,7 @@ import { type Answer, type Call, parseAnswer, REFUND, type Receipt, type Script,
 
 /** Keeps a script short, and lets Redis work on one batch while this thread handles the answers to another. */
 const LARGEST_BATCH = 16;
+const WARN_EVERY_MS = 60_000;
 
 interface PendingCall extends Call {
   resolve(answer: Answer | undefined): void;
@@ -28,6 +30,7 @@ export class Store {
   #mixesKeys: boolean;
   #isFlushDue = false;
   #lastFailure: unknown;
+  #warnedAtMs = -Infinity;
 
   constructor(core: Core, connection: Connection, stem: string, timeoutMs: number) {
     this.core = core;
@@ -51,7 +54,7 @@ export class Store {
 
   unavailable(): LimiterError {
     const cause = this.#lastFailure;
-    const message = `Limiter ${JSON.stringify(this.core.spec.name)} got no answer from Redis`;
+    const message = `Limiter ${JSON.stringify(this.core.spec.name)} could not use Redis`;
     const detail = cause instanceof Error ? `: ${cause.message}` : '.';
     return new LimiterError('ERR_STORE_UNAVAILABLE', message + detail, { cause });
   }
@@ -111,6 +114,11 @@ export class Store {
 
   #fail(call: PendingCall, cause: unknown): void {
     this.#lastFailure = cause;
+    // A client that is set up wrongly would otherwise leave each machine on its own limit for good, unnoticed.
+    if (monotonicMs() - this.#warnedAtMs >= WARN_EVERY_MS) {
+      this.#warnedAtMs = monotonicMs();
+      process.emitWarning(this.unavailable());
+    }
     call.resolve(undefined);
   }
 }

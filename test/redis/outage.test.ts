@@ -51,6 +51,18 @@ describe.skipIf(!hasRedis).each(CLIENTS)('an outage on %s', (library) => {
     expect(await used(limiter, 'k')).toBe(0);
   });
 
+  it('warns once, with the cause, when Redis refuses to run scripts', async () => {
+    const server = await ownServer();
+    await connect('ioredis', server.url).acl('SETUSER', 'default', '-@scripting');
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const rule = local('fixedWindow', { limit: 5 });
+    const limiter = withRedis(rule, { client: connect(library, server.url), timeout: PATIENT });
+    for (let round = 0; round < 3; round++) await times(20, () => limiter.consume('k'));
+    const message = expect.stringContaining(`"${rule.name}" could not use Redis: NOPERM`);
+    expect(warn.mock.calls).toEqual([[expect.objectContaining({ code: 'ERR_STORE_UNAVAILABLE', message })]]);
+  });
+
   it('charges nothing for a first call that a paused server runs late', async () => {
     const server = await ownServer();
     const client = connect(library, server.url);

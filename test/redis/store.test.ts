@@ -12,6 +12,14 @@ describe.skipIf(!hasRedis)('withRedis', () => {
   const wrap = (limiter: Parameters<typeof withRedis>[0], options = {}) =>
     withRedis(limiter, { client: redis.client, timeout: PATIENT, onFailure: 'deny', ...options });
 
+  it("goes through `v4` on a client in node-redis 4's legacy mode", async () => {
+    const evalSha = vi.fn();
+    const client = { options: { legacyMode: true }, evalSha, v4: connect('node-redis', redis.server.url) };
+    const limiter = wrap(local('fixedWindow', { limit: 5 }), { client });
+    expect(await limiter.consume('k')).toMatchObject({ allowed: true, remaining: 4 });
+    expect(evalSha).not.toHaveBeenCalled();
+  });
+
   describe.each(CLIENTS)('on %s', (library) => {
     it.each(KINDS)('admits exactly the limit of a %s, in the order of the calls', async (kind) => {
       const limiter = wrap(local(kind, { limit: 50 }), { client: connect(library, redis.server.url) });
