@@ -5,7 +5,7 @@ import { invalidArgument, parseCost, parseOptions } from '../input/values.js';
 import { Charge, toReservation } from '../limiters/charge.js';
 import type { Core } from '../limiters/core.js';
 import { coreOf } from '../threads/handles.js';
-import type { Decision, Grant, Reservation } from '../types.js';
+import type { Claim, Decision, Grant, Reservation } from '../types.js';
 
 export interface Part {
   readonly core: Core;
@@ -21,6 +21,9 @@ const CLAIM_FIELDS = ['limiter', 'key', 'cost'] as const;
 const MAX_INSERTION_SORT_LENGTH = 8;
 
 function parsePart(given: unknown): Part {
+  if ((given as Partial<Claim>)?.limiter === undefined && coreOf(given) !== undefined) {
+    throw invalidArgument('claim', given, '{ limiter }, not the bare limiter');
+  }
   const claim = parseOptions('a claim', given, CLAIM_FIELDS, 'ERR_INVALID_ARGUMENT');
   const core = coreOf(claim.limiter);
   if (core === undefined)

@@ -42,13 +42,17 @@ function middlewareFor({ respond }: Options): Middleware<FastifyRequest, Fastify
         verdict,
       );
     },
-    refuse(refusal, request, reply) {
-      if (reply.sent) return undefined;
+    async refuse(refusal, request, reply) {
+      if (reply.sent) return;
       reply.code(refusal.status);
-      if (respond !== undefined) return respond(request, reply, refusal.grant);
-      // A buffer, since Fastify adds a charset to text, and this media type has none.
-      reply.type(PROBLEM_MEDIA_TYPE).send(Buffer.from(problemJson(refusal)));
-      return undefined;
+      if (respond === undefined) {
+        // A buffer, since Fastify adds a charset to text, and this media type has none.
+        reply.type(PROBLEM_MEDIA_TYPE).send(Buffer.from(problemJson(refusal)));
+        return;
+      }
+      // As a route's handler may, it can return the body.
+      const body = await respond(request, reply, refusal.grant);
+      if (body !== undefined && !reply.sent) reply.send(body);
     },
   });
 }

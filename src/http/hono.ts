@@ -70,6 +70,8 @@ export function rateLimit<E extends Env = Env>(options: OptionsFor<Context<E>, R
   const gate = new Gate<Context<E>>(parseSettings(options), originOf);
   const { respond } = options;
   return async (c, next) => {
+    if (typeof next !== 'function')
+      throw invalidArgument('next', next, "a function. Outside Hono, import 'weirgate/http'");
     const decided = gate.decide(c);
     const verdict = decided instanceof Promise ? await decided : decided;
     if (verdict.refusal !== undefined) {

@@ -7,7 +7,7 @@ export type Next = (error?: Error) => void;
 export interface Framework<Request, Response> {
   /** Sets the headers, and arranges for the permits to return. */
   prepare(gate: Gate<Request>, verdict: Verdict, request: Request, response: Response): void;
-  refuse(refusal: Refusal, request: Request, response: Response): unknown;
+  refuse(refusal: Refusal, request: Request, response: Response): Promise<void>;
 }
 
 /** Given `undefined` or `'route'`, `next` would let the request go on. */
@@ -42,10 +42,6 @@ export class Middleware<Request, Response> {
   #carryOut(gate: Gate<Request>, verdict: Verdict, request: Request, response: Response, next: Next): void {
     this.#framework.prepare(gate, verdict, request, response);
     if (verdict.refusal === undefined) next();
-    else this.#refuse(verdict.refusal, request, response).catch((error) => fail(next, error));
-  }
-
-  async #refuse(refusal: Refusal, request: Request, response: Response): Promise<void> {
-    await this.#framework.refuse(refusal, request, response);
+    else this.#framework.refuse(verdict.refusal, request, response).catch((error) => fail(next, error));
   }
 }

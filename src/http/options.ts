@@ -21,6 +21,9 @@ export interface Settings<Request> {
 }
 
 const OPTIONS = ['rules', 'trustProxy', 'ipv6Subnet', 'headers', 'shadow', 'skip', 'onDenied', 'respond'];
+const USAGE =
+  'an array of { limiter, key?, cost? }, as in app.use(rateLimit({ rules })), ' +
+  "or with 'weirgate/fastify' app.register(rateLimit, { rules })";
 const HEADER_STYLES: readonly unknown[] = ['draft-11', 'draft-6', 'legacy'] satisfies HeaderStyle[];
 
 function parseCallback<Callback>(name: string, value: Callback): Callback {
@@ -61,6 +64,8 @@ export function parseSettings<Request>(
   options: OptionsFor<Request, unknown>,
   ownOptions: readonly string[] = [],
 ): Settings<Request> {
+  // First, since a request or an application arrives here when `rateLimit` itself is used as middleware or a plugin.
+  if (options?.rules === undefined) throw invalidOption('rules', undefined, USAGE);
   parseOptions('rateLimit', options, [...OPTIONS, ...ownOptions]);
   parseCallback('respond', options.respond);
   return {

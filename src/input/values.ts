@@ -5,6 +5,7 @@ import { LimiterError } from '../errors.js';
 
 type Code = 'ERR_INVALID_OPTION' | 'ERR_INVALID_ARGUMENT';
 
+const DIGITS = /^\s*\d{1,30}\s*$/;
 export const DAY_MS = 86_400_000;
 /** Keeps a limit times the time, and a burst times a window, inside the kernel's 100 bits. */
 export const MAX_COUNT = 1e12;
@@ -43,7 +44,7 @@ export function parseActualCost(cost: unknown): number {
 }
 
 export function parseCount(name: string, value: unknown, least: number, most: number, why = ''): number {
-  const count = typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value;
+  const count = typeof value === 'string' && DIGITS.test(value) ? Number(value) : value;
   if (typeof count === 'number' && Number.isInteger(count) && count >= least && count <= most) return count + 0;
   throw invalidOption(name, value, `a whole number from ${least} to ${most}${why}`);
 }
@@ -61,6 +62,14 @@ export function parseDuration(
   if (typeof exactMs === 'number' && exactMs >= 0) {
     const wholeMs = Math.round(exactMs);
     if (wholeMs >= leastMs && wholeMs <= mostMs) return wholeMs;
+  }
+  if (typeof value === 'string' && DIGITS.test(value)) {
+    throw invalid(
+      code,
+      name,
+      value,
+      `a unit, as in '${value.trim()}ms' or '${value.trim()}s', or milliseconds as a number`,
+    );
   }
   const range = `from ${leastMs} ms to ${ms(mostMs, { long: true })}`;
   throw invalid(code, name, value, `milliseconds as a number, or text with a unit such as '15 min', ${range}`);

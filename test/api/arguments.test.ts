@@ -87,6 +87,11 @@ describe.each(ENGINES)('bad arguments, %s', (engine) => {
       expect(() => reserveAll(claims as never)).toThrow(invalid('claim'));
       await expect(acquireAll(claims as never)).rejects.toEqual(invalid('claim'));
     }
+    expect(() => reserveAll([limiter] as never)).toThrow('not the bare limiter');
+  });
+
+  it('digits alone are told to take a unit', () => {
+    expect(() => limiter.block('k', '60000')).toThrow("Expected a unit, as in '60000ms' or '60000s'");
   });
 });
 

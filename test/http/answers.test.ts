@@ -142,4 +142,18 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
     await get(app);
     expect(await get(app)).toMatchObject({ status: 429, body: 'by minute', headers: { 'retry-after': '60' } });
   });
+
+  test.each([
+    ['an object', () => ({ error: 'slow down' })],
+    ['text, later', async () => 'slow down'],
+  ])('a respond that returns %s does not leave the request hanging', async (_, respond) => {
+    const app = await serve([perMinute(0)], { respond });
+    const isSent = framework === 'fastify';
+    const { status, body } = await get(app);
+    expect([status, body.includes('slow down'), body.includes('result of respond')]).toEqual([
+      isSent ? 429 : 500,
+      true,
+      !isSent,
+    ]);
+  });
 });

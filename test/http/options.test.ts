@@ -1,10 +1,13 @@
+import { createServer } from 'node:http';
+import express from 'express';
 import Fastify from 'fastify';
+import { Hono } from 'hono';
 import { describe, expect, test } from 'vitest';
 import { rateLimit as fastifyRateLimit } from 'weirgate/fastify';
 import { rateLimit as honoRateLimit } from 'weirgate/hono';
 import { rateLimit } from 'weirgate/http';
-import { perMinute } from './client.js';
-import type { Native } from './frameworks.js';
+import { get, perMinute } from './client.js';
+import { listen, type Native } from './frameworks.js';
 
 const limiter = perMinute(1);
 const rules = [{ limiter }];
@@ -35,5 +38,30 @@ describe.each([
   ])('%s', async (message, options) => {
     const expected = { name: 'LimiterError', code: 'ERR_INVALID_OPTION', message: expect.stringContaining(message) };
     await expect(setUp(options)).rejects.toMatchObject(expected);
+  });
+});
+
+describe('the wrong adapter, or the right one uncalled, is named', () => {
+  const failure = (app: Hono) => app.onError((error, c) => c.text(error.message));
+
+  test('weirgate/http as a Fastify plugin', () => {
+    expect(() => rateLimit(Fastify() as Native)).toThrow("with 'weirgate/fastify'");
+  });
+
+  test.each([
+    ["import 'weirgate/hono'", rateLimit({ rules })],
+    ['app.use(rateLimit({ rules }))', honoRateLimit],
+  ])('in Hono: %s', async (advice, middleware: Native) => {
+    const response = await failure(new Hono().use(middleware)).request('/');
+    expect(await response.text()).toContain(advice);
+  });
+
+  test.each([
+    ["import 'weirgate/http'", honoRateLimit({ rules })],
+    ['app.use(rateLimit({ rules }))', rateLimit],
+  ])('in Express: %s', async (advice, middleware: Native) => {
+    const onError = (error: Error, _: Native, response: Native, _next: Native) => response.end(error.message);
+    const port = await listen(createServer(express().use(middleware, onError)));
+    expect((await get({ port })).body).toContain(advice);
   });
 });
