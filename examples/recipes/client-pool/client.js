@@ -23,8 +23,8 @@ export default async function complete({ url, prompt }) {
 
     // If this throws, the estimate stays charged: the upstream may have done the work.
     const response = await fetch(url, { method: 'POST', body: prompt });
-    const { usedTokens } = await response.json();
-    tokenReservation.settle(usedTokens);
+    const body = await response.text();
+    tokenReservation.settle(response.ok ? JSON.parse(body).usedTokens : 0);
     if (response.status !== 429) return { waits, pauses };
 
     const pauseMs = Number(response.headers.get('retry-after')) * 1000;

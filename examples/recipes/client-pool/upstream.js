@@ -13,7 +13,7 @@ export async function startUpstream() {
     const usedTokens = isRefused ? 0 : 100 + prompt.length;
     ledger.tokens += usedTokens;
     if (isRefused) response.writeHead(429, { 'Retry-After': 1 });
-    response.end(JSON.stringify({ usedTokens }));
+    response.end(isRefused ? 'Slow down' : JSON.stringify({ usedTokens }));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return { url: `http://127.0.0.1:${server.address().port}`, ledger, server };
