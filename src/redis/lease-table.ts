@@ -18,6 +18,8 @@ export interface Terms {
   stamp: number;
   life: number;
   settingsVersion: number;
+  /** That of its set, from before Redis was asked. */
+  generation: number;
 }
 
 export interface Lease extends Terms {
@@ -28,10 +30,13 @@ export interface Lease extends Terms {
 
 const SETS = 4096;
 const SLOTS_PER_SET = 4;
-// A slot, in 32-bit units: the word, the key's hash, nine doubles of terms, and in a set's first slot its claim.
+// A slot, in 32-bit units: the word, the key's hash, eight doubles and two integers of terms, and in a set's first slot
+// its claim and its generation.
 const HASH = 2;
+const INTEGER_TERMS = 20;
 const TERMS_END = 22;
 const CLAIM = 22;
+const GENERATION = 23;
 const SLOT_INTS = 24;
 /** An expired lease keeps its slot this long, for its tokens to be returned and the next draw to be sized. */
 export const MEMORY_MS = 1000;
@@ -62,6 +67,7 @@ export function blankLease(): Lease {
     stamp: 0,
     life: 0,
     settingsVersion: 0,
+    generation: 0,
     slot: 0,
     checksum: 0,
     tokens: 0,
@@ -104,7 +110,8 @@ export class LeaseTable {
     lease.wanted = copyFloats[7];
     lease.stamp = copyFloats[8];
     lease.life = copyFloats[9];
-    lease.settingsVersion = copyFloats[10];
+    lease.settingsVersion = copy[INTEGER_TERMS];
+    lease.generation = copy[INTEGER_TERMS + 1];
     return lease.checksum === checksumOfCopy();
   }
 
@@ -140,6 +147,15 @@ export class LeaseTable {
     }
   }
 
+  generation(hash: KeyHash): number {
+    return this.#ints[firstSlot(hash) + GENERATION];
+  }
+
+  /** Outdates the key's lease, also one that is still being drawn. The others of its set are merely drawn again. */
+  outdate(hash: KeyHash): void {
+    Atomics.add(this.#ints, firstSlot(hash) + GENERATION, 1);
+  }
+
   /** Undefined if every slot that the key could have is in use. */
   freeSlot(hash: KeyHash, nowMs: number): number | undefined {
     for (let way = 0, slot = firstSlot(hash); way < SLOTS_PER_SET; way++, slot += SLOT_INTS) {
@@ -153,7 +169,7 @@ export class LeaseTable {
     const { expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life } = terms;
     copy.set([hash.low, hash.high], HASH);
     copyFloats.set([expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life], 2);
-    copyFloats[10] = terms.settingsVersion;
+    copy.set([terms.settingsVersion, terms.generation], INTEGER_TERMS);
     this.#ints.set(copy.subarray(HASH), slot + HASH);
     cast[0] = tokens;
     cast[1] = checksumOfCopy();

@@ -29,7 +29,7 @@ export function termsOf(
   wanted: number,
   sentAtMs: number,
   nowMs: number,
-  settingsVersion: number,
+  { settingsVersion, generation }: Pick<Terms, 'settingsVersion' | 'generation'>,
 ): Terms {
   const { spec, engine } = core;
   // Counted from before Redis read its clock, and less the fraction of a millisecond that it drops.
@@ -45,6 +45,7 @@ export function termsOf(
     stamp: answer.stamp,
     life: answer.life,
     settingsVersion,
+    generation,
   };
   // A short draw has emptied Redis, which is as good as a denial, unless Redis must see one to start `blockFor`.
   const isExhausted = spec.blockForMs > 0 ? answer.blockedMs > 0 : answer.granted < wanted;

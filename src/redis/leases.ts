@@ -74,7 +74,10 @@ export class Leases {
 
   /** Ends this machine's lease, so that the next call sees a change just made in Redis. */
   end(key: Key | undefined): void {
-    this.#giveBack(this.#shared.table, key, this.#core.engine.identify(key));
+    const { table } = this.#shared;
+    const hash = this.#core.engine.identify(key);
+    table.outdate(hash);
+    this.#giveBack(table, key, hash);
   }
 
   forgetDenial(key: Key | undefined): void {
@@ -92,6 +95,7 @@ export class Leases {
       const lease = table.find(hash, lastSeen);
       if (lease === undefined || nowMs >= lease.expiresAtMs) return undefined;
       if (lease.settingsVersion !== this.#core.engine.settingsVersion()) return undefined;
+      if (lease.generation !== table.generation(hash)) return undefined;
       if (lease.tokens === 0 || lease.tokens < cost) {
         const waitMs = rememberedWaitMs(this.#core, lease, cost, nowMs);
         return waitMs === undefined ? undefined : answerFrom(lease, lease.tokens, 0, waitMs, nowMs);
@@ -151,7 +155,7 @@ export class Leases {
     const trend = nextDraw(table.find(hash, lastSeen), first.cost, sentAtMs);
     const wanted = Math.max(first.cost, Math.min(this.#size, Math.max(demand, trend)));
     this.#giveBack(table, key, hash);
-    const settingsVersion = this.#core.engine.settingsVersion();
+    const versions = { settingsVersion: this.#core.engine.settingsVersion(), generation: table.generation(hash) };
     const answer = await this.#inTime(first, sentAtMs, this.#store.run(key, first.verb, first.cost, wanted));
     if (answer === undefined) {
       for (const request of refill.requests.splice(0)) request.resolve(undefined);
@@ -159,7 +163,7 @@ export class Leases {
     }
     refill.requests.shift();
     const nowMs = monotonicMs();
-    const terms = termsOf(this.#core, answer, wanted, sentAtMs, nowMs, settingsVersion);
+    const terms = termsOf(this.#core, answer, wanted, sentAtMs, nowMs, versions);
     const tokens = answer.allowed ? answer.granted - first.cost : 0;
     // Another thread may have taken over the claim meanwhile.
     this.#giveBack(table, key, hash);

@@ -5,9 +5,12 @@ const HASH = { low: 0, high: 7 };
 const SLOT_BYTES = 96;
 
 function termsFrom(base: number) {
-  const [expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life, settingsVersion] =
-    Array.from({ length: 9 }, (_, index) => base + index + 0.1);
-  return { expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life, settingsVersion };
+  const [expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life] = Array.from(
+    { length: 8 },
+    (_, index) => base + index + 0.1,
+  );
+  const integers = { settingsVersion: base + 8, generation: base + 9 };
+  return { expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life, ...integers };
 }
 
 function tableWith(base: number, tokens: number): LeaseTable {

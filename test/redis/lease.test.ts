@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Redis } from 'ioredis';
 import { describe, expect, it, vi } from 'vitest';
+import type { RateLimiter } from 'weirgate';
 import { type RemoteLimiter, withRedis } from 'weirgate/redis';
 import { hasRedis } from './server.js';
-import { countAllowed, local, PATIENT, scriptCalls, times, useRedis } from './setup.js';
+import { connect, countAllowed, local, PATIENT, scriptCalls, times, useRedis } from './setup.js';
 
 let rules = 0;
 
@@ -98,6 +100,35 @@ describe.skipIf(!hasRedis).each(['tokenBucket', 'fixedWindow'] as const)('a leas
     expect((await other.consume('k')).allowed).toBe(false);
     await leased.reset('k');
     expect(await leased.consume('k')).toMatchObject({ allowed: true, remaining: 999 });
+  });
+
+  /** Makes a change between Redis's answer to a draw and its arrival, as another thread of the machine can. */
+  async function duringDraw(rule: RateLimiter, calls: number, change: () => Promise<void>): Promise<void> {
+    const client = connect('ioredis', redis.server.url) as Redis;
+    const drawer = withRedis(rule, { client, timeout: PATIENT, lease: 100 });
+    await inTurn(drawer, calls);
+    const evalsha = client.evalsha.bind(client) as (...args: unknown[]) => Promise<unknown>;
+    let isChanged = false;
+    vi.spyOn(client, 'evalsha').mockImplementationOnce(async (...args) => {
+      const reply = await evalsha(...args);
+      await change();
+      isChanged = true;
+      return reply;
+    });
+    while (!isChanged) await drawer.consume('k');
+  }
+
+  it('sees its own block at once, though a draw was under way', async () => {
+    const { rule, leased } = machines({ limit: 1000 });
+    await duringDraw(rule, 20, () => leased.block('k', '1h'));
+    expect(await inTurn(leased, 5)).toBe(0);
+  });
+
+  it('sees its own reset at once, though a denial was under way', async () => {
+    const { rule, leased, direct } = machines({ limit: 1000 });
+    await direct.block('k', '1h');
+    await duringDraw(rule, 0, () => leased.reset('k'));
+    expect(await inTurn(leased, 5)).toBe(5);
   });
 
   it('settles against Redis, and forgets a denial after a refund', async () => {
