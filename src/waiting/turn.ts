@@ -27,6 +27,7 @@ export class Turn {
   readonly #laneAt: number;
   readonly #holder: number;
   #sinceMs = Infinity;
+  #hasClaimed = false;
   /** The rival, known by its own `since`, whose grace is running. */
   #grace: { rivalSinceMs: number; endsAtMs: number; cancel: () => void } | undefined;
 
@@ -68,6 +69,7 @@ export class Turn {
     this.#floats[this.#floatIndex(TURN_SINCE_MS)] = this.#sinceMs;
     this.#floats[this.#floatIndex(TURN_COST)] = cost;
     Atomics.store(this.#ints, this.#intIndex(TURN_HOLDER), this.#holder);
+    this.#hasClaimed = true;
   }
 
   end(): void {
@@ -75,10 +77,17 @@ export class Turn {
     if (this.#sinceMs === Infinity) return;
     this.#sinceMs = Infinity;
     if (isTurnClaimed(this.#ints, this.#line.hash)) this.#strike(this.#holder);
+    // Another note may have replaced this one, while those who stood back for it sleep on.
+    if (this.#hasClaimed) this.#signalIfAwaited();
+    this.#hasClaimed = false;
   }
 
   #strike(holder: number): void {
     if (Atomics.compareExchange(this.#ints, this.#intIndex(TURN_HOLDER), holder, 0) !== holder) return;
+    this.#signalIfAwaited();
+  }
+
+  #signalIfAwaited(): void {
     if (Atomics.exchange(this.#ints, this.#intIndex(TURN_IS_AWAITED), 0) !== 0)
       signalLane(this.#ints, laneOf(this.#line.hash));
   }

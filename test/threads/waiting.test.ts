@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { concurrency, leakyBucket, manualClock, tokenBucket } from 'weirgate';
 import { ALGORITHMS, ENGINES, eventually, MIXED_ENGINES, runFixture, sharedInts, spawn, sum } from './harness.js';
@@ -51,6 +52,25 @@ describe('a waiter in another thread is woken', () => {
     const { outcome } = await waitInWorker(limiter);
     change(limiter, reservation);
     expect(await outcome).toBe(expected);
+  });
+
+  test('when the one it stood back for gives up, though other keys have waiters by then', async () => {
+    const limiter = concurrency({ limit: 2, maxKeys: 4000 });
+    await spawn().run(({ attach }, handle) => void attach(handle), limiter.share());
+    const [large, others] = [new AbortController(), new AbortController()];
+    limiter.tryAcquire('key');
+    limiter.acquire('key', { cost: 2, signal: large.signal }).catch(() => {});
+    await sleep(5);
+    const { outcome } = await waitInWorker(limiter);
+    // With 256 lanes, some of these share the key's.
+    for (let key = 0; key < 3000; key++) {
+      limiter.tryAcquire(key, 2);
+      limiter.acquire(key, { signal: others.signal }).catch(() => {});
+    }
+    large.abort();
+    await eventually(() => limiter.inFlight('key')).toBe(2);
+    expect(await outcome).toBe('served');
+    others.abort();
   });
 });
 
