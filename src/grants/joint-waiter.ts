@@ -1,6 +1,6 @@
 // A pending `acquireAll`. It stands in the line of one limiter that refuses it, so it holds up nobody who needs only
 // the others, and keeps its seniority when it has to move on to another.
-import { NEVER_FITS } from '../../assembly/codes.js';
+import { NEVER_FITS, TABLE_FULL } from '../../assembly/codes.js';
 import type { Wait } from '../input/wait-options.js';
 import type { Grant } from '../types.js';
 import type { Line, Refusal } from '../waiting/line.js';
@@ -11,6 +11,11 @@ import { chargePart, type Part, PartsGrant, peekPart, undoPart } from './parts.j
 export class JointWaiter extends Waiter<Grant> {
   readonly #parts: Part[];
   readonly #ordered: Part[];
+  /**
+   * A table with room for each key, but not for all, shows only in charging them. Undoing that signals their lanes,
+   * where this waiter or its like may be listening, so it is not tried again at every signal.
+   */
+  #crowdedOut: { line: Line; refusal: Refusal; settingsVersion: number } | undefined;
 
   constructor(wait: Wait, parts: Part[], ordered: Part[]) {
     super(wait, parts[0].core.engine.clock);
@@ -31,7 +36,7 @@ export class JointWaiter extends Waiter<Grant> {
   }
 
   attempt(line: Line): Refusal | undefined {
-    const refusalHere = line.probe(this.cost);
+    const refusalHere = line.probe(this.cost) ?? this.#standingRefusal(line);
     if (refusalHere !== undefined) return refusalHere;
     for (const part of this.#ordered) {
       const head = lineOf(part)?.head;
@@ -42,10 +47,20 @@ export class JointWaiter extends Waiter<Grant> {
       const refusal = part.core.room.refusalOf(chargePart(part, part.cost, 0));
       if (refusal === undefined) continue;
       for (const charged of this.#ordered) undoPart(charged);
-      return lineOf(part) === line ? refusal : this.#moveTo(part);
+      if (lineOf(part) !== line) return this.#moveTo(part);
+      if ((refusal.outcome & TABLE_FULL) !== 0)
+        this.#crowdedOut = { line, refusal, settingsVersion: line.room.engine.settingsVersion() };
+      return refusal;
     }
     this.succeed(new PartsGrant(this.#parts));
     return undefined;
+  }
+
+  #standingRefusal(line: Line): Refusal | undefined {
+    const { engine } = line.room;
+    const last = this.#crowdedOut;
+    if (last?.line !== line || last.settingsVersion !== engine.settingsVersion()) return undefined;
+    return engine.clock.nowMs() < last.refusal.retryAtMs ? last.refusal : undefined;
   }
 
   #moveTo(part: Part): undefined {

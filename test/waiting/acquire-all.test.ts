@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { acquireAll, concurrency, type Permit } from 'weirgate';
 import { KINDS_ON_ENGINES, limiterError, rateLimiter } from '../api/limiters.js';
 import { abortable, Timeline } from './timeline.js';
@@ -95,6 +95,31 @@ describe.each(KINDS_ON_ENGINES)('acquireAll with a %s, %s', (kind, engine) => {
     time.watch('both', acquireAll(['a', 'b'].map((key) => ({ limiter, key }))));
     expect(await time.runTo(100)).toEqual(['both@100']);
   });
+});
+
+it('is not kept awake by the charges it undoes in a table with room for only one of its keys', async () => {
+  const time = new Timeline();
+  const { signal, abort } = abortable();
+  const { limiter } = rateLimiter('tokenBucket', { limit: 1, window: 100, maxKeys: 1 }, time.clock);
+  for (let key = 0; limiter.tryAcquire(key); ) key++;
+  limiter.reset(0);
+  const listen = vi.spyOn(Atomics, 'waitAsync');
+  onTestFinished(() => {
+    abort();
+    listen.mockRestore();
+  });
+  // Enough that the lanes in which they undo are those in which they wait.
+  for (let caller = 0; caller < 1000; caller++) {
+    const claims = ['a', 'b'].map((key) => ({ limiter, key: key + caller }));
+    time.watch('both', acquireAll(claims, { signal }));
+  }
+  await vi.waitUntil(async () => {
+    listen.mockClear();
+    for (let turn = 0; turn < 5; turn++) await time.events();
+    return listen.mock.calls.length === 0;
+  }, 20_000);
+  limiter.clear();
+  expect(await time.events()).toContain('both@0');
 });
 
 it('grants an empty list of claims', async () => {
