@@ -5,7 +5,7 @@ import { FIXED_WINDOW, FORM_UNITS_MASK, INTEGER_FORM, PASSED, VIEWED } from './c
 import { decide, hashText, TRY_ACQUIRE } from './decide';
 import { BATCH, HASH_LOW, KEY_TEXT, TOUCHED } from './layout';
 import { NO_CELL, NO_CHUNK, recordOf, wordAt } from './table/cell';
-import { firstMainRowOf, firstRowOf, frontSteps, isMainOpen, likelyCell, middleRowOf } from './table/path';
+import { firstRowOf, frontSteps, homeRowOf, likelyCell, middleRowOf, openTables } from './table/path';
 import { raiseTime } from './time';
 
 /** Returns a bit for each key that passes. */
@@ -37,11 +37,12 @@ function hashStagedKeys(first: i32, end: i32): void {
 }
 
 function touchRows(first: i32, end: i32): i32 {
-  const isLarge = frontSteps() !== 0 && isMainOpen();
+  const tables = frontSteps() === 0 ? 0 : openTables();
   let touched = 0;
   for (let item = first; item < end; item += 8) {
     touched ^= loadInt(firstRowOf(item));
-    if (isLarge) touched ^= loadInt(middleRowOf(item, 1)) ^ loadInt(firstMainRowOf(item));
+    if (tables > 0) touched ^= loadInt(middleRowOf(item, 1));
+    for (let table = 0; table < tables; table++) touched ^= loadInt(homeRowOf(item, table));
   }
   return touched;
 }

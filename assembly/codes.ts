@@ -47,6 +47,8 @@ export const COUNTED: i32 = 64;
 export const REFUNDABLE: i32 = 128;
 /** The seat holds a view's numbers. */
 export const VIEWED: i32 = 256;
+/** The refund may come much later, so a bucket keeps its history. */
+export const SETTLED_LATER: i32 = 512;
 
 /** In place of a receipt's stamp: refund from whatever counts now. */
 export const NO_STAMP: f64 = -1;
@@ -66,6 +68,3 @@ export const EARLY: i32 = 32;
 export const RETRY: i32 = -1;
 export const NEEDS_RECORD: i32 = -2;
 export const NEEDS_BODY: i32 = -3;
-
-/** What the kernel asks memory for, where it is not a pool. */
-export const MAIN_TABLE: i32 = 0;

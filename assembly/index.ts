@@ -2,6 +2,7 @@
 // and is compiled twice: to WASM, and with a machine in JavaScript to the JS engine.
 export { tryAcquireBatch } from './batch';
 export { identify, run, tryAcquire } from './decide';
-export { copiedAmount, copiedEntries, copiedTick, copyNextKey } from './snapshot';
+export { copiedAmount, copiedEntries, copiedEntryAfter, copiedTick, copyNextKey } from './snapshot';
+export { countBusyChunks } from './table/pool';
 export { countBlockedKeys, countBusyKeys, sweepSlice } from './table/sweep';
 export { raiseTime } from './time';

@@ -1,11 +1,15 @@
 // The memory of one limiter. Every constant is a byte address or offset unless its name says otherwise, and each
 // field begins where the one before it ends. docs/kernel.md describes the parts.
 //
-//   areas | header | secret | seat owners | lanes | seats | rows | path lengths | records | bodies or planes | extra
+//   areas | header | secret | seat owners | lanes | seats | rows | path lengths | records | what records extend to | extra
 //
-// Both engines and the facade take the layout from here. Any change to it raises LAYOUT_VERSION.
+// Both engines and the facade take the layout from here. A change raises LAYOUT_VERSION, and may only add: host files
+// of every earlier version are used in place, beside the release that made them. So a new field goes where they have
+// zeros, and zero means that the kernel writes nothing that their release could not read.
 
-export const LAYOUT_VERSION: i32 = 6;
+export const LAYOUT_VERSION: i32 = 7;
+/** It has one main table, no bucket's history, and no runs in a log. */
+export const OLDEST_LAYOUT_VERSION: i32 = 6;
 
 /** Time is counted in ticks of Unix time. Finer ticks would have threads fight over the NOW word. */
 export const TICKS_PER_MS: f64 = 64;
@@ -50,7 +54,10 @@ export const PERMITS_BYTES: i32 = RECORD_STATE + FLOAT + HOLDINGS_IN_RECORD * HO
 export const BODY_LENGTH: i32 = CHUNK_CELL + INT;
 export const BODY_STAMPS: i32 = BODY_LENGTH + 2 * INT;
 
-// A pool hands out chunks of one size: records, or bodies of one length.
+/** What a late refund needs to know of a bucket: see algorithms/history.ts. */
+export const HISTORY_BYTES: i32 = 16 * FLOAT;
+
+// A pool has chunks of one size: records, bodies of one length, or histories.
 /** How many chunks have memory behind them. */
 export const POOL_BACKED: i32 = 0;
 /** In the pool of records, how many seats have. One swap changes this and POOL_BACKED. */
@@ -73,12 +80,13 @@ export const PACK_BASE: i32 = ORIGIN + FLOAT;
 export const PACK_UNIT: i32 = PACK_BASE + WIDE;
 export const PACK_COUNTS: i32 = PACK_UNIT + FLOAT;
 export const ALGORITHM: i32 = PACK_COUNTS + FLOAT;
-/** The rows at ROWS: those of the small table, or of the main table if there is no other. */
+/** The rows at ROWS: those of the small table, or of the first main table if there is no small one. */
 export const FIRST_ROW_COUNT: i32 = ALGORITHM + INT;
-/** How many steps of a path come before the main table. */
+/** How many steps of a path come before the main tables. */
 export const FRONT_STEPS: i32 = FIRST_ROW_COUNT + INT;
 export const MIDDLE_AT: i32 = FRONT_STEPS + INT;
 export const MIDDLE_ROW_COUNT: i32 = MIDDLE_AT + INT;
+/** The first main table. LATER_TABLES has the same two fields for each of the others. */
 export const MAIN_AT: i32 = MIDDLE_ROW_COUNT + INT;
 export const MAIN_ROW_COUNT: i32 = MAIN_AT + INT;
 export const PATH_LENGTHS_AT: i32 = MAIN_ROW_COUNT + INT;
@@ -91,11 +99,11 @@ export const EVICTS: i32 = FOLLOWS_CALENDAR + INT;
 export const PLANES_AT: i32 = EVICTS + INT;
 export const PLANE_BYTES: i32 = PLANES_AT + INT;
 export const EXTRA_AT: i32 = PLANE_BYTES + INT;
-/** Written once, when the main table gets its memory. */
-export const MAIN_IS_OPEN: i32 = EXTRA_AT + INT;
+/** How many main tables have their memory. */
+export const OPEN_TABLES: i32 = EXTRA_AT + INT;
 
 // Read by every decision.
-export const NOW: i32 = (MAIN_IS_OPEN + INT + APART - 1) & -APART;
+export const NOW: i32 = (OPEN_TABLES + INT + APART - 1) & -APART;
 export const SETTINGS_WORD: i32 = NOW + FLOAT;
 
 // Seldom written.
@@ -107,8 +115,18 @@ export const COUNTER_COUNT: i32 = 4;
 /** What each seat counter summed to at the last `clear`. */
 export const COUNTER_BASELINES: i32 = OVERFULL_EVICTS + INT;
 
-/** The pool of records, and after it those of bodies, shortest first, up to one of size 0. */
-export const RECORD_POOL: i32 = (COUNTER_BASELINES + COUNTER_COUNT * FLOAT + APART - 1) & -APART;
+// Fixed at creation too.
+/** Set if a sliding log may store a stamp with a count. */
+export const STORES_RUNS: i32 = COUNTER_BASELINES + COUNTER_COUNT * FLOAT;
+export const LATER_TABLE_COUNT: i32 = STORES_RUNS + INT;
+export const LATER_TABLES: i32 = LATER_TABLE_COUNT + INT;
+export const TABLE_FIELDS_BYTES: i32 = 2 * INT;
+const MAX_LATER_TABLES: i32 = 2;
+
+/** The pool of records. After it come a log's pools of bodies, shortest first, up to one of size 0. */
+export const RECORD_POOL: i32 = (LATER_TABLES + MAX_LATER_TABLES * TABLE_FIELDS_BYTES + APART - 1) & -APART;
+/** A bucket's second pool. Each record has the chunk with its own number. */
+export const HISTORY_POOL: i32 = RECORD_POOL + POOL_BYTES;
 export const MAX_BODY_POOLS: i32 = 8;
 
 /** Zeros: the record of a key that has used nothing. */
@@ -191,11 +209,15 @@ export const PLACE_SPENT: i32 = PLACE + WIDE;
 export const BOOKED: i32 = PLACE_SPENT + FLOAT;
 /** A bucket's level, for the verb RESTORE. */
 export const RESTORED_LEVEL: i32 = BOOKED + FLOAT;
+// The rest of a bucket's receipt, which RESTORE has no use for.
+export const RECEIPT_POSITION: i32 = RESTORED_LEVEL;
+/** How much of the charge has not been refunded yet. */
+export const RECEIPT_HELD: i32 = RECEIPT_POSITION + FLOAT;
 // Scratch.
 export const WIDE_SCRATCH: i32 = RESTORED_LEVEL + WIDE;
 /** The state of a packed key, as a record. */
 export const UNPACKED: i32 = WIDE_SCRATCH + WIDE;
-/** The record of a bucket with a rate of its own, measured as the others are. */
+/** The record of a bucket with a rate of its own, measured as the others are, or of a window with a new end. */
 export const CONVERTED: i32 = UNPACKED + LEAKY_BUCKET_BYTES;
 export const TOUCHED: i32 = CONVERTED + LEAKY_BUCKET_BYTES;
 export const WANTED_STAMPS: i32 = TOUCHED + INT;

@@ -1,5 +1,5 @@
 // Reads keys out for a snapshot. A key's use comes out as entries, each a tick and an amount (docs/kernel.md).
-import { algorithm, copyFloats, copyWord, loadFloat, loadInt, seat, storeInt, storeOwnWord } from 'machine';
+import { algorithm, copyFloats, copyWord, loadFloat, loadInt, seat, storeInt, storeOwnWord, toFloat } from 'machine';
 import { EMPTY_AT, highAhead, lowAhead } from './algorithms/bucket';
 import { COUNT, ENDS_AT } from './algorithms/fixed-window';
 import { isAtRest, isBucket } from './algorithms/index';
@@ -70,6 +70,11 @@ export function copiedEntries(): i32 {
   return isBucket() ? 2 : 1;
 }
 
+/** A log's entries are numbered by unit, and those of one charge come out as one. */
+export function copiedEntryAfter(entry: i32): i32 {
+  return algorithm === SLIDING_LOG && entry > 0 ? 1 + slidingLog.endOfRun(entry - 1) : entry + 1;
+}
+
 export function copiedTick(entry: i32): f64 {
   if (algorithm === SLIDING_LOG)
     return entry === 0 ? loadFloat(copy() + slidingLog.SPILL_STAMP) : slidingLog.stampAt(entry - 1);
@@ -78,7 +83,8 @@ export function copiedTick(entry: i32): f64 {
 }
 
 export function copiedAmount(entry: i32): f64 {
-  if (algorithm === SLIDING_LOG) return entry === 0 ? loadFloat(copy() + slidingLog.SPILL_COUNT) : 1;
+  if (algorithm === SLIDING_LOG)
+    return entry === 0 ? loadFloat(copy() + slidingLog.SPILL_COUNT) : toFloat(copiedEntryAfter(entry) - entry);
   if (algorithm === SLIDING_WINDOW) return slidingWindow.countOf(copy(), entry);
   if (algorithm === FIXED_WINDOW) return loadFloat(copy() + COUNT);
   return entry === 0 ? highAhead(copy() + EMPTY_AT) : lowAhead(copy() + EMPTY_AT);

@@ -1,6 +1,8 @@
 // What each verb does to one key's state. A verb that changes it writes the new state into the spare record.
-import { loadFloat, loadInt, multiply, seat, storeFloat, storeInt } from 'machine';
-import { OWN_RATE, setLevel } from './algorithms/bucket';
+import { algorithm, loadFloat, loadInt, multiply, seat, storeFloat, storeInt } from 'machine';
+import { EMPTY_AT, OWN_RATE, setLevel, unitsAhead } from './algorithms/bucket';
+import { withCallsEnd } from './algorithms/fixed-window';
+import { beginHistory, carryHistory, HISTORY_BITS, NO_HISTORY, positionOf } from './algorithms/history';
 import {
   blockedUntil,
   charge,
@@ -21,6 +23,7 @@ import {
   DENIED,
   DESCRIBED,
   DRY,
+  FIXED_WINDOW,
   LEAVE,
   LOCKS_OUT,
   NEEDS_BODY,
@@ -30,8 +33,10 @@ import {
   REFUND,
   REFUNDABLE,
   RESTORE,
+  SETTLED_LATER,
   TAKE,
   VERB_MASK,
+  VIEWED,
   WRITES,
 } from './codes';
 import {
@@ -43,6 +48,7 @@ import {
   CHUNK_VERSION,
   HAS_LOCKED_OUT,
   RECEIPT_LIFE,
+  RECEIPT_POSITION,
   RECEIPT_STAMP,
   RECORD_BLOCKED_UNTIL,
   RECORD_CAPACITY,
@@ -55,8 +61,8 @@ import {
   USED,
   VIEW_CAPACITY,
   VIEW_LIMIT,
+  WINDOW_TICKS,
 } from './layout';
-
 import { adoptNumbers, ownCapacity, ownLimit } from './view';
 
 /** Odd and irregular, so that the versions of two records do not run into the same lives. */
@@ -66,14 +72,15 @@ export function changesState(verb: i32, outcome: i32): boolean {
   return outcome >= 0 && (outcome & WRITES) !== 0 && (verb & DRY) === 0;
 }
 
-export function apply(verb: i32, from: i32, now: f64): i32 {
+export function apply(verb: i32, stored: i32, now: f64): i32 {
   const to = loadInt(seat + SPARE);
   const amount = loadFloat(seat + AMOUNT);
   adoptNumbers(verb, now);
-  if ((verb & VERB_MASK) !== TAKE) return applyOther(verb, from, to, amount, now);
-  const outcome = take(verb, from, to, amount, now);
+  if ((verb & VERB_MASK) !== TAKE) return applyOther(verb, stored, to, amount, now);
+  const from = algorithm === FIXED_WINDOW && (verb & VIEWED) !== 0 ? withCallsEnd(stored, now) : stored;
+  const outcome = take(verb, from, to, amount, now, from !== stored);
   if (outcome !== NEEDS_BODY && (verb & DESCRIBED) !== 0)
-    describe(outcome, changesState(verb, outcome) ? to : from, now);
+    describe(verb, outcome, changesState(verb, outcome) ? to : from, now);
   return outcome;
 }
 
@@ -81,7 +88,7 @@ function neverFits(cost: f64): boolean {
   return cost > loadFloat(seat + CALL_CAPACITY) || loadFloat(seat + CALL_LIMIT) === 0;
 }
 
-function take(verb: i32, from: i32, to: i32, cost: f64, now: f64): i32 {
+function take(verb: i32, from: i32, to: i32, cost: f64, now: f64, hasNewEnd: boolean): i32 {
   let outcome = (blockedUntil(from) > now ? BLOCKED : 0) | (neverFits(cost) ? NEVER_FITS : 0);
   let blockEnd = blockedUntil(from);
   if (outcome === DENIED) {
@@ -92,11 +99,11 @@ function take(verb: i32, from: i32, to: i32, cost: f64, now: f64): i32 {
       storeInt(seat + HAS_LOCKED_OUT, 1);
     }
   }
-  if ((outcome & WRITES) === 0 && changesRate(verb, from, now)) outcome |= WRITES;
+  if ((outcome & WRITES) === 0 && (hasNewEnd || changesRate(verb, from, now))) outcome |= WRITES;
   if (!changesState(verb, outcome)) return outcome;
   const charged: f64 = (outcome & PASSED) !== 0 ? cost : 0;
   if (!charge(from, to, charged, now)) return NEEDS_BODY;
-  carryOver(verb, from, to, blockEnd, now);
+  carryOver(verb, from, to, blockEnd, charged, now);
   keepNumbers(verb, to, charged);
   return outcome;
 }
@@ -105,22 +112,25 @@ function applyOther(verb: i32, from: i32, to: i32, amount: f64, now: f64): i32 {
   const action = verb & VERB_MASK;
   if (action === BOOK || action === LEAVE) return queue(verb, from, to, amount, now);
   const isChecked = loadFloat(seat + RECEIPT_STAMP) !== NO_STAMP;
-  const life = loadInt(from + RECORD_LIFE);
-  if (action === REFUND && (isChecked ? life === 0 || life !== loadInt(seat + RECEIPT_LIFE) : from === BLANK))
-    return PASSED;
+  if (action === REFUND && (isChecked ? !isReceiptsLife(loadInt(from + RECORD_LIFE)) : from === BLANK)) return PASSED;
   if ((verb & DRY) !== 0) return PASSED | WRITES;
 
-  if (!charge(from, to, action === CHARGE || action === RESTORE ? amount : 0, now)) return NEEDS_BODY;
+  const charged: f64 = action === CHARGE || action === RESTORE ? amount : 0;
+  if (!charge(from, to, charged, now)) return NEEDS_BODY;
   const blockEnd = action === BLOCK ? Math.max(blockedUntil(from), now + amount) : blockedUntil(from);
-  carryOver(action === CHARGE ? REFUNDABLE : 0, from, to, blockEnd, now);
+  carryOver(verb, from, to, blockEnd, charged, now);
   if (action === CHARGE) {
     keepNumbers(verb, to, amount);
     writeReceipt(to, now);
   }
   if (action === RESTORE) restoreNumbers(to);
-  if (action === REFUND && !refund(to, amount, isChecked ? loadFloat(seat + RECEIPT_STAMP) : stamp(to, now), now))
+  if (action === REFUND && !refund(from, to, amount, isChecked ? loadFloat(seat + RECEIPT_STAMP) : stamp(to, now), now))
     return NEEDS_BODY;
   return PASSED | WRITES;
+}
+
+function isReceiptsLife(life: i32): boolean {
+  return life !== 0 && (life | HISTORY_BITS) === (loadInt(seat + RECEIPT_LIFE) | HISTORY_BITS);
 }
 
 function restoreNumbers(record: i32): void {
@@ -141,10 +151,13 @@ function queue(verb: i32, from: i32, to: i32, cost: f64, now: f64): i32 {
     if (!changesRate(verb, from, now)) return outcome;
     charge(from, to, 0, now);
   }
-  carryOver(passed ? REFUNDABLE : 0, from, to, blockedUntil(from), now);
+  // A queue can also fill the bucket back up to what it has booked.
+  const pouredUnits = unitsAhead(to + EMPTY_AT) - Math.max(0, unitsAhead(from + EMPTY_AT));
+  const poured = Math.ceil(pouredUnits / loadFloat(WINDOW_TICKS));
+  carryOver(passed ? verb | REFUNDABLE | SETTLED_LATER : verb, from, to, blockedUntil(from), poured, now);
   keepNumbers(verb, to, passed ? cost : 0);
   if (passed && books) writeReceipt(to, now);
-  if (passed && !books) describe(outcome, to, now);
+  if (passed && !books) describe(REFUNDABLE, outcome, to, now);
   return outcome | WRITES;
 }
 
@@ -152,15 +165,24 @@ function queue(verb: i32, from: i32, to: i32, cost: f64, now: f64): i32 {
  * Fills in what all records have. A life ends when the key's use is back at zero, which keeps the refund of an earlier
  * charge away from later ones. The next begins with a charge that may be refunded.
  */
-function carryOver(modifiers: i32, from: i32, to: i32, blockEnd: f64, now: f64): void {
+function carryOver(verb: i32, from: i32, to: i32, blockEnd: f64, charged: f64, now: f64): void {
   let life = loadInt(from + RECORD_LIFE);
   if (life !== 0 && usesAtMost(from, 0, now)) life = 0;
-  if (life === 0 && (modifiers & REFUNDABLE) !== 0)
-    life = ((multiply(loadInt(to + RECORD_NUMBER), LIVES_APART) + loadInt(to + CHUNK_VERSION)) << 1) | 1;
+  if (life === 0 && (verb & REFUNDABLE) !== 0) life = newLife(to);
   storeInt(to + RECORD_LIFE, life);
+  if (life !== 0 && isBucket()) {
+    carryHistory(from, to, (verb & VERB_MASK) !== REFUND && (verb & VERB_MASK) !== BLOCK, charged);
+    if ((verb & SETTLED_LATER) !== 0) beginHistory(to);
+  }
   storeFloat(to + RECORD_BLOCKED_UNTIL, blockEnd);
   storeFloat(to + RECORD_CAPACITY, loadFloat(from + RECORD_CAPACITY));
   if (isBucket()) storeFloat(to + OWN_RATE, loadFloat(from + OWN_RATE));
+}
+
+/** Never 0, whatever becomes of its two low bits. */
+function newLife(record: i32): i32 {
+  const spread = multiply(loadInt(record + RECORD_NUMBER), LIVES_APART) + loadInt(record + CHUNK_VERSION);
+  return (spread << 3) | (HISTORY_BITS + 1) | NO_HISTORY;
 }
 
 function setsRate(): boolean {
@@ -177,7 +199,7 @@ function keepNumbers(verb: i32, record: i32, charged: f64): void {
   if (setsRate()) storeFloat(record + OWN_RATE, ownLimit(verb));
 }
 
-function describe(outcome: i32, record: i32, now: f64): void {
+function describe(verb: i32, outcome: i32, record: i32, now: f64): void {
   const blockedTicks = blockedUntil(record) - now;
   const rate = setsRate() ? loadFloat(seat + CALL_LIMIT) : rateOf(record);
   let retryTicks: f64 = 0;
@@ -189,7 +211,7 @@ function describe(outcome: i32, record: i32, now: f64): void {
   storeFloat(seat + USED, used(record, now));
   storeFloat(seat + RETRY_TICKS, retryTicks);
   storeFloat(seat + REST_TICKS, later(blockedTicks, ticksUntil(record, 0, rate, now)));
-  writeReceipt(record, now);
+  if ((verb & REFUNDABLE) !== 0) writeReceipt(record, now);
 }
 
 function later(ticks: f64, otherTicks: f64): f64 {
@@ -199,4 +221,5 @@ function later(ticks: f64, otherTicks: f64): f64 {
 function writeReceipt(record: i32, now: f64): void {
   storeFloat(seat + RECEIPT_STAMP, stamp(record, now));
   storeInt(seat + RECEIPT_LIFE, loadInt(record + RECORD_LIFE));
+  if (isBucket()) storeFloat(seat + RECEIPT_POSITION, positionOf(record));
 }

@@ -1,6 +1,6 @@
 // The numbers that a call is judged by: the limiter's, or those of the view that it carries.
-import { loadFloat, seat, storeFloat } from 'machine';
-import { VIEWED } from './codes';
+import { algorithm, loadFloat, seat, storeFloat } from 'machine';
+import { SLIDING_LOG, VIEWED } from './codes';
 import {
   CALL_CAPACITY,
   CALL_LIMIT,
@@ -27,7 +27,9 @@ export function adoptNumbers(verb: i32, now: f64): void {
     limit = givenOr(loadFloat(seat + VIEW_LIMIT), limit);
     capacity =
       limit === 0 ? 0 : givenOr(loadFloat(seat + VIEW_CAPACITY), givenOr(loadFloat(seat + GIVEN_CAPACITY), limit));
-    if (loadFloat(seat + VIEW_RESET_AT) > now) windowEnd = loadFloat(seat + VIEW_RESET_AT);
+    // To a log it says when this charge stops counting, which may be at once.
+    if (loadFloat(seat + VIEW_RESET_AT) > (algorithm === SLIDING_LOG ? 0 : now))
+      windowEnd = loadFloat(seat + VIEW_RESET_AT);
   }
   storeFloat(seat + CALL_LIMIT, limit);
   storeFloat(seat + CALL_CAPACITY, capacity);

@@ -25,6 +25,12 @@ const OUT_OF_LINE = [
   '*/sliding-log/charge',
   '*/sliding-log/used',
   '*/find',
+  '*/carryHistory',
+  '*/refundToBucket',
+  '*/slotOf',
+  '*/endOfRun',
+  '*/runsIn',
+  '*/copyRuns',
 ];
 const INLINE_UP_TO_NODES = 2000;
 const DATA_SECTION = /^ \(data /m;

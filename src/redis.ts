@@ -30,7 +30,7 @@ export type {
  */
 export function withRedis(limiter: ConcurrencyLimiter, options: RedisConcurrencyOptions): RemoteConcurrencyLimiter;
 /**
- * Keeps a rate limit in Redis, for many machines. `limiter` gives the rule and the name, and decides while Redis is down.
+ * Keeps a rate limit in Redis, for many machines. `limiter` gives the rule and the name.
  *
  * @example
  * const perUser = withRedis(tokenBucket({ name: 'per-user', limit: 100, window: '1s' }), { client: new Redis(url) });

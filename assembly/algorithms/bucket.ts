@@ -6,18 +6,9 @@
 // A new limit changes the slope and the offset of DRAINED, and no key.
 //
 // A key that a view has given a rate of its own is stored against a counter of its own, rate * (now - ORIGIN).
-import { copyFloats, loadFloat, loadInt, seat } from 'machine';
-import {
-  CONVERTED,
-  DRAIN_OFFSET,
-  DRAINED,
-  ORIGIN,
-  RATE,
-  RECORD_BYTES,
-  RECORD_STATE,
-  WIDE_SCRATCH,
-  WINDOW_TICKS,
-} from '../layout';
+import { loadFloat, seat } from 'machine';
+import { CONVERTED, DRAIN_OFFSET, DRAINED, ORIGIN, RATE, RECORD_STATE, WIDE_SCRATCH, WINDOW_TICKS } from '../layout';
+import { copyRecord } from '../record';
 import { divideUp, exceeds, storeSum } from '../wide';
 
 export const EMPTY_AT: i32 = RECORD_STATE;
@@ -63,6 +54,10 @@ export function charge(from: i32, to: i32, tokens: f64): void {
   storeSum(to + EMPTY_AT, loadFloat(base), loadFloat(base + 8), tokens, loadFloat(WINDOW_TICKS));
 }
 
+export function drainBy(record: i32, units: f64): void {
+  storeSum(record + EMPTY_AT, loadFloat(record + EMPTY_AT), loadFloat(record + EMPTY_AT + 8), -units, 1);
+}
+
 /** Sets the level to the wide number at `levelAt`. */
 export function setLevel(record: i32, levelAt: i32): void {
   const high = loadFloat(seat + DRAINED) + loadFloat(levelAt);
@@ -80,7 +75,7 @@ export function rateOf(record: i32): f64 {
 /** Returns a copy that lasts until the next call of this, with the same level measured against DRAINED. */
 export function toSharedCounter(record: i32, now: f64): i32 {
   const copy = seat + CONVERTED;
-  copyFloats(copy, record, loadInt(RECORD_BYTES) >> 3);
+  copyRecord(copy, record);
   const high = loadFloat(copy + EMPTY_AT) + loadFloat(seat + DRAINED);
   const low = loadFloat(copy + EMPTY_AT + 8) + loadFloat(seat + DRAINED + 8);
   storeSum(copy + EMPTY_AT, high, low, loadFloat(copy + OWN_RATE), loadFloat(ORIGIN) - now);

@@ -2,10 +2,11 @@
 // is being overwritten: it must then stay in bounds and end, and its answer is thrown away.
 import { algorithm, loadFloat, seat } from 'machine';
 import { FIXED_WINDOW, LEAKY_BUCKET, PERMITS, SLIDING_LOG, SLIDING_WINDOW } from '../codes';
-import { CAPACITY, RECORD_BLOCKED_UNTIL, RECORD_CAPACITY } from '../layout';
+import { CAPACITY, RECORD_BLOCKED_UNTIL, RECORD_CAPACITY, WINDOW_TICKS } from '../layout';
 import * as bucket from './bucket';
 import * as fixedWindow from './fixed-window';
-import { pour } from './leaky-queue';
+import { lowerHistory, lowestSinceCharge } from './history';
+import { drainBy, pour } from './leaky-queue';
 import * as permits from './permits';
 import * as slidingLog from './sliding-log';
 import * as slidingWindow from './sliding-window';
@@ -86,15 +87,25 @@ export function charge(from: i32, to: i32, amount: f64, now: f64): boolean {
   return true;
 }
 
-/** Takes `amount` off a fresh copy, if the charge made at `chargedStamp` still counts. False as for `charge`. */
-export function refund(record: i32, amount: f64, chargedStamp: f64, now: f64): boolean {
-  if (algorithm === SLIDING_LOG) return slidingLog.refund(record, amount, chargedStamp, now);
-  // A bucket's level below zero counts as zero, so a refund cannot overfill.
-  if (isBucket()) return charge(record, record, -amount, now);
-  if (algorithm === FIXED_WINDOW) fixedWindow.refund(record, amount);
+/** Takes `amount` off `record`, a fresh copy of `from`, if the charge made at `chargedStamp` still counts. False as for `charge`. */
+export function refund(from: i32, record: i32, amount: f64, chargedStamp: f64, now: f64): boolean {
+  if (algorithm === SLIDING_LOG) return slidingLog.refund(from, record, amount, chargedStamp, now);
+  if (isBucket()) refundToBucket(record, amount, now - chargedStamp, now);
+  else if (algorithm === FIXED_WINDOW) fixedWindow.refund(record, amount);
   else if (algorithm === SLIDING_WINDOW) slidingWindow.refund(record, amount, chargedStamp);
   else permits.refund(record, amount);
   return true;
+}
+
+function refundToBucket(record: i32, amount: f64, ticksSince: f64, now: f64): void {
+  const lowest = lowestSinceCharge(record, ticksSince);
+  const units = Math.min(lowest, amount * loadFloat(WINDOW_TICKS));
+  // By tokens where it can, which is exact at any size. A level below zero counts as zero.
+  const isWhole = units === amount * loadFloat(WINDOW_TICKS) || units === bucket.unitsAhead(record + bucket.EMPTY_AT);
+  if (isWhole) charge(record, record, -amount, now);
+  else if (algorithm === LEAKY_BUCKET) drainBy(record, units);
+  else bucket.drainBy(record, units);
+  lowerHistory(record, units, lowest - units);
 }
 
 /** Names the segment or entry that a fresh copy was charged in. */

@@ -20,7 +20,7 @@ import {
 } from '../layout';
 import { ownLimit } from '../view';
 import { storeSum } from '../wide';
-import { charge, EMPTY_AT, OWN_RATE, rateOf, unitsAhead, usesAtMost } from './bucket';
+import { charge, drainBy as drainBucketBy, EMPTY_AT, OWN_RATE, rateOf, unitsAhead, usesAtMost } from './bucket';
 
 /** How far before the bucket is empty the outlet opens. A distance, so that it holds at any rate. */
 const OUTLET_LEAD: i32 = OWN_RATE + 8;
@@ -48,6 +48,13 @@ export function pour(from: i32, to: i32, tokens: f64): void {
   const outlet = outletAhead(from);
   charge(from, to, tokens);
   setOutletAhead(to, outlet);
+}
+
+/** Likewise. */
+export function drainBy(record: i32, units: f64): void {
+  const outlet = outletAhead(record);
+  drainBucketBy(record, units);
+  setOutletAhead(record, outlet);
 }
 
 function bookedUnits(): f64 {

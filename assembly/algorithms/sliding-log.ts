@@ -5,6 +5,9 @@
 // is safe because the run is already the key's: every thread that appends it writes the same stamps to the same places.
 // Anything else, such as a refund or a body that is used up, copies the stamps that still count to a new body.
 //
+// Where it takes less room, a copy stores runs instead: each stamp once, with the number of units before it. So memory
+// goes by calls, whatever they cost. The rest of the file sees units either way.
+//
 // An excess charge can outgrow the log. The oldest stamps then spill into one count that expires with the newest of them.
 import {
   atomicStoreInt,
@@ -23,6 +26,8 @@ import {
   BODY_IN_USE,
   BODY_LENGTH,
   BODY_STAMPS,
+  CALL_CAPACITY,
+  CALL_WINDOW_END,
   READ_CELL,
   READ_WORD,
   RECORD_BYTES,
@@ -30,6 +35,7 @@ import {
   RING_LENGTH,
   SLIDING_LOG_BYTES,
   SPARE_BODY,
+  STORES_RUNS,
   WANTED_STAMPS,
   WINDOW_TICKS,
 } from '../layout';
@@ -41,13 +47,22 @@ const RUN_STAMP: i32 = SPILL_STAMP + 8;
 const RUN_COUNT: i32 = RUN_STAMP + 8;
 const STORED: i32 = RUN_COUNT + 4;
 const BODY: i32 = STORED + 4;
-/** Where the stored stamps begin in the body. */
+/** How many units of the body come before the stored ones, with IN_RUNS. */
 const FIRST: i32 = BODY + 4;
 const OWN_STAMPS: i32 = SLIDING_LOG_BYTES;
+
+const IN_RUNS: i32 = 1 << 29;
+const MOST_UNITS: i32 = IN_RUNS >> 1;
+// A stored run is two floats. One that has not been written yet starts at Infinity.
+const RUN_BYTES: i32 = 16;
+const RUN_START: i32 = 8;
 
 // The stamps of the record that `open` was last called on, which each function that takes a record does first.
 // They are read out together, so that those of a torn record stay inside its body.
 let stampsAt: i32 = 0;
+let skipped: i32 = 0;
+/** 0 unless they are stored in runs. */
+let runSlots: i32 = 0;
 let stored: i32 = 0;
 let total: i32 = 0;
 let runStamp: f64 = 0;
@@ -65,16 +80,44 @@ function ownStamps(): i32 {
 export function open(record: i32): i32 {
   body = bodyOf(record);
   const length = body === NO_CHUNK ? ownStamps() : loadInt(body + BODY_LENGTH);
-  const first = body === NO_CHUNK ? 0 : least(loadInt(record + FIRST), length);
-  stampsAt = body === NO_CHUNK ? record + OWN_STAMPS : body + BODY_STAMPS + (first << 3);
-  stored = least(loadInt(record + STORED), length - first);
+  const first = loadInt(record + FIRST);
+  stampsAt = body === NO_CHUNK ? record + OWN_STAMPS : body + BODY_STAMPS;
+  runSlots = first < IN_RUNS ? 0 : length >> 1;
+  skipped = first < IN_RUNS ? least(first, length) : first - IN_RUNS;
+  stored = first < IN_RUNS ? least(loadInt(record + STORED), length - skipped) : loadInt(record + STORED);
   total = stored + loadInt(record + RUN_COUNT);
   runStamp = loadFloat(record + RUN_STAMP);
   return total;
 }
 
+/** The stored run that a unit is in. */
+function slotOf(index: i32): i32 {
+  let low = 0;
+  let high = runSlots - 1;
+  while (low < high) {
+    const middle = (low + high + 1) >> 1;
+    if (loadFloat(stampsAt + middle * RUN_BYTES + RUN_START) <= toFloat(skipped + index)) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
 export function stampAt(index: i32): f64 {
-  return index < stored ? loadFloat(stampsAt + (index << 3)) : runStamp;
+  if (index >= stored) return runStamp;
+  return loadFloat(stampsAt + (runSlots === 0 ? (skipped + index) << 3 : slotOf(index) * RUN_BYTES));
+}
+
+/** The index after those that were charged together with this one. */
+export function endOfRun(index: i32): i32 {
+  if (index >= stored) return total;
+  let end = index + 1;
+  if (runSlots === 0) {
+    while (end < stored && stampAt(end) === stampAt(index)) end++;
+    return end;
+  }
+  const next = slotOf(index) + 1;
+  const start = next < runSlots ? loadFloat(stampsAt + next * RUN_BYTES + RUN_START) - toFloat(skipped) : Infinity;
+  return toInt(Math.max(toFloat(end), Math.min(start, toFloat(stored))));
 }
 
 /** The index of the first stamp later than `tick`. It is nearly always among the first, so the search widens from there. */
@@ -112,38 +155,48 @@ export function ticksUntil(record: i32, use: f64, now: f64): f64 {
   return lastToGo + loadFloat(WINDOW_TICKS) - now;
 }
 
+/** A call may say when its charge stops counting. It is then dated to suit, but never before an earlier one. */
+function stampOfCall(hasLive: boolean, now: f64): f64 {
+  if (loadFloat(seat + CALL_WINDOW_END) === 0) return now;
+  const stamp = Math.ceil(loadFloat(seat + CALL_WINDOW_END)) - loadFloat(WINDOW_TICKS);
+  return hasLive && runStamp > stamp ? runStamp : stamp;
+}
+
 export function charge(from: i32, to: i32, amount: f64, now: f64): boolean {
   open(from);
-  const most = loadInt(RING_LENGTH);
+  // A caller may bring a higher limit than the log's own, if it sees to it that its runs are few enough.
+  const capacity = loadFloat(seat + CALL_CAPACITY);
+  const most =
+    capacity <= toFloat(loadInt(RING_LENGTH)) ? loadInt(RING_LENGTH) : toInt(Math.min(capacity, toFloat(MOST_UNITS)));
   const added = amount < toFloat(most) ? toInt(amount) : most;
   const live = total - firstLive(now);
   const kept = least(live, most - added);
   const firstKept = total - kept;
+  const stamp = stampOfCall(live > 0, now);
 
   let spillStamp = loadFloat(from + SPILL_STAMP);
-  if (amount > toFloat(added)) spillStamp = now;
+  if (amount > toFloat(added)) spillStamp = stamp;
   else if (kept < live) spillStamp = stampAt(firstKept - 1);
   storeFloat(to + SPILL_STAMP, spillStamp);
   storeFloat(to + SPILL_COUNT, spilled(from, now) + toFloat(live - kept - added) + amount);
 
-  const keepsRun = added === 0 || runStamp === now;
+  const keepsRun = added === 0 || runStamp === stamp;
   // The kept stamps before this index are to be stored, and those from it on stay in the run.
   let end = total;
   if (keepsRun) end = total - least(kept, total - stored);
-  storeFloat(to + RUN_STAMP, keepsRun ? runStamp : now);
+  storeFloat(to + RUN_STAMP, keepsRun ? runStamp : stamp);
   storeInt(to + RUN_COUNT, total - end + added);
   if (end - firstKept > ownStamps() && canAppend(firstKept, end)) {
     append(to, firstKept, end);
     return true;
   }
-  const at = placeFor(to, end - firstKept);
-  if (at !== 0) copyStamps(at, firstKept, end);
-  return at !== 0;
+  return storeCopy(to, firstKept, end, end, end);
 }
 
 function canAppend(first: i32, end: i32): boolean {
   if (body === NO_CHUNK || first >= stored) return false;
-  return stampsAt + (end << 3) <= body + BODY_STAMPS + (loadInt(body + BODY_LENGTH) << 3);
+  if (runSlots === 0) return skipped + end <= loadInt(body + BODY_LENGTH);
+  return end === stored || (slotOf(stored - 1) + 1 < runSlots && skipped + end < IN_RUNS);
 }
 
 /** Keeps the open record's body from being handed out again. False if the key has changed, and that came too late. */
@@ -159,49 +212,84 @@ export function keepStamps(record: i32): void {
 }
 
 function append(to: i32, first: i32, end: i32): void {
-  if (end > stored && holdBody()) copyStamps(stampsAt + (stored << 3), stored, end);
+  if (end > stored && holdBody()) {
+    // A run is stored with its start and not its count, which two threads can see differently.
+    if (runSlots === 0) copyUnits(stampsAt + ((skipped + stored) << 3), stored, end);
+    else storeRun(stampsAt + least(slotOf(stored - 1) + 1, runSlots - 1) * RUN_BYTES, runStamp, skipped + stored);
+  }
   storeInt(to + BODY, body);
-  storeInt(to + FIRST, ((stampsAt - body - BODY_STAMPS) >> 3) + first);
+  storeInt(to + FIRST, skipped + first + (runSlots === 0 ? 0 : IN_RUNS));
   storeInt(to + STORED, end - first);
 }
 
-/** Returns where the record's `count` stored stamps go, or 0 if they need a body and the seat has none. */
-function placeFor(record: i32, count: i32): i32 {
-  const spareBody = count > ownStamps() ? loadInt(seat + SPARE_BODY) : NO_CHUNK;
-  if (count > ownStamps() && (spareBody === NO_CHUNK || loadInt(spareBody + BODY_LENGTH) < count)) {
+function storeRun(at: i32, stamp: f64, start: i32): void {
+  storeFloat(at, stamp);
+  storeFloat(at + RUN_START, toFloat(start));
+}
+
+function runsIn(first: i32, end: i32): i32 {
+  let runs = 0;
+  for (let index = first; index < end; index = endOfRun(index)) runs++;
+  return runs;
+}
+
+/** Stores the units from `first` to `end`, less those from `cutFrom` to `cutTo`. False if they need a body that the seat lacks. */
+function storeCopy(record: i32, first: i32, cutFrom: i32, cutTo: i32, end: i32): boolean {
+  const count = cutFrom - first + end - cutTo;
+  const mayUseRuns = count > ownStamps() && loadInt(STORES_RUNS) !== 0;
+  const floats = mayUseRuns ? least(count, 2 * (runsIn(first, cutFrom) + runsIn(cutTo, end))) : count;
+  const spareBody = floats > ownStamps() ? loadInt(seat + SPARE_BODY) : NO_CHUNK;
+  const length = spareBody === NO_CHUNK ? ownStamps() : loadInt(spareBody + BODY_LENGTH);
+  if (length < floats) {
     // With at least a quarter to spare, each stamp is copied about four times in its life, whatever the limit.
-    storeInt(seat + WANTED_STAMPS, least(2 * count, loadInt(RING_LENGTH) + (loadInt(RING_LENGTH) >> 2)));
-    return 0;
+    const longest = loadInt(RING_LENGTH) + (loadInt(RING_LENGTH) >> 2);
+    storeInt(seat + WANTED_STAMPS, floats > longest ? floats : least(2 * floats, longest));
+    return false;
   }
   storeInt(record + BODY, spareBody);
-  storeInt(record + FIRST, 0);
+  storeInt(record + FIRST, floats < count ? IN_RUNS : 0);
   storeInt(record + STORED, count);
-  return spareBody === NO_CHUNK ? record + OWN_STAMPS : spareBody + BODY_STAMPS;
+  const at = spareBody === NO_CHUNK ? record + OWN_STAMPS : spareBody + BODY_STAMPS;
+  if (floats < count) copyRuns(at, at + (length >> 1) * RUN_BYTES, first, cutFrom, cutTo, end);
+  else {
+    copyUnits(at, first, cutFrom);
+    if (cutTo < end) copyUnits(at + ((cutFrom - first) << 3), cutTo, end);
+  }
+  return true;
 }
 
-function copyStamps(at: i32, first: i32, end: i32): void {
-  const firstOfRun = first < stored ? least(stored, end) : first;
-  copyFloats(at, stampsAt + (first << 3), firstOfRun - first);
-  for (let index = firstOfRun; index < end; index++) storeFloat(at + ((index - first) << 3), runStamp);
+function copyUnits(at: i32, first: i32, end: i32): void {
+  const plainEnd = runSlots === 0 && first < stored ? least(stored, end) : first;
+  copyFloats(at, stampsAt + ((skipped + first) << 3), plainEnd - first);
+  for (let index = plainEnd; index < end; index++) storeFloat(at + ((index - first) << 3), stampAt(index));
 }
 
-export function refund(record: i32, amount: f64, chargedAt: f64, now: f64): boolean {
+function copyRuns(slotsAt: i32, slotsEnd: i32, first: i32, cutFrom: i32, cutTo: i32, end: i32): void {
+  let index = first === cutFrom ? cutTo : first;
+  for (let at = slotsAt; at < slotsEnd; at += RUN_BYTES) {
+    if (index >= end) storeFloat(at + RUN_START, Infinity);
+    else {
+      const next = endOfRun(index);
+      storeRun(at, stampAt(index), index - first - (index < cutFrom ? 0 : cutTo - cutFrom));
+      index = index < cutFrom && next >= cutFrom ? cutTo : next;
+    }
+  }
+}
+
+/** `to` is a fresh copy of `from`, whose stamps are copied once more. */
+export function refund(from: i32, to: i32, amount: f64, chargedAt: f64, now: f64): boolean {
   if (chargedAt + loadFloat(WINDOW_TICKS) <= now) return true;
-  open(record);
+  const kept = open(to);
+  const first = open(from) - least(kept, total);
   const end = firstAfter(chargedAt);
-  const removed = toInt(Math.min(amount, toFloat(end - firstAfter(chargedAt - 1))));
-  if (chargedAt <= loadFloat(record + SPILL_STAMP)) {
-    storeFloat(record + SPILL_COUNT, Math.max(0, loadFloat(record + SPILL_COUNT) - amount + toFloat(removed)));
+  const charged = least(end - firstAfter(chargedAt - 1), end - first);
+  const removed = charged > 0 ? toInt(Math.min(amount, toFloat(charged))) : 0;
+  if (chargedAt <= loadFloat(to + SPILL_STAMP)) {
+    storeFloat(to + SPILL_COUNT, Math.max(0, loadFloat(to + SPILL_COUNT) - amount + toFloat(removed)));
   }
   if (removed === 0) return true;
-
+  if (end <= stored) return storeCopy(to, first, end - removed, end, stored);
   // Even a shorter run needs a new body: a thread that has stalled may yet append the longer one to this.
-  const fromStored = end > stored ? 0 : removed;
-  const resumeAt = least(end, stored);
-  const at = placeFor(record, stored - fromStored);
-  if (at === 0) return false;
-  copyStamps(at, 0, resumeAt - fromStored);
-  copyStamps(at + ((resumeAt - fromStored) << 3), resumeAt, stored);
-  storeInt(record + RUN_COUNT, total - stored - removed + fromStored);
-  return true;
+  storeInt(to + RUN_COUNT, loadInt(to + RUN_COUNT) - least(removed, loadInt(to + RUN_COUNT)));
+  return storeCopy(to, least(first, stored), stored, stored, stored);
 }

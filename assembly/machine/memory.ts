@@ -6,7 +6,8 @@ export declare const algorithm: i32;
 // What the kernel asks of the engine. src/stores/memory/engine/js/imports.ts describes them.
 export declare function refreshSettings(): void;
 export declare function periodEnd(now: f64): f64;
-export declare function grow(part: i32): i32;
+export declare function openTable(table: i32): i32;
+export declare function grow(pool: i32): i32;
 export declare function reportFull(): void;
 export declare function reportEviction(): void;
 

@@ -1,6 +1,6 @@
 // A flood of new keys would pay for a search of the whole path each time. But one search that finds every cell busy
 // shows, at the odds that `maxKeys` promises, that the table holds more than `maxKeys` keys. That stays true until the
-// first of those keys comes to rest, and until then a new key need look no further than its first main row.
+// first of those keys comes to rest, and until then a new key need look no further than its home rows.
 import { loadFloat, loadInt, seat, storeFloat, storeInt } from 'machine';
 import { holdsPermits } from '../algorithms/index';
 import {

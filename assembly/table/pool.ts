@@ -27,12 +27,14 @@ import { bodyOf } from '../algorithms/sliding-log';
 import {
   BODY_LENGTH,
   BODY_STAMPS,
+  CELLS_PER_ROW,
   CHUNK_CELL,
   CHUNK_VERSION,
   FORMER_SPARE,
   HELD_CHUNKS,
   HELD_CHUNKS_END,
   INCOMING,
+  PATH_LENGTHS_AT,
   POOL_AT,
   POOL_BACKED,
   POOL_BYTES,
@@ -46,6 +48,8 @@ import {
   RECORD_NUMBER,
   RECORD_POOL,
   RECORDS_AT,
+  ROW_BYTES,
+  ROWS,
   SEAT_BYTES,
   SEATS,
   SECOND_SPARE,
@@ -82,6 +86,7 @@ function bodyLengthIn(pool: i32): i32 {
 export function takeBody(): boolean {
   let pool = RECORD_POOL + POOL_BYTES;
   while (bodyLengthIn(pool) < loadInt(seat + WANTED_STAMPS) && hasPoolAfter(pool)) pool += POOL_BYTES;
+  if (bodyLengthIn(pool) < loadInt(seat + WANTED_STAMPS)) return false;
   return takeBodyFrom(pool) || (hasPoolAfter(pool) && takeBodyFrom(pool + POOL_BYTES));
 }
 
@@ -97,14 +102,31 @@ function takeBodyFrom(pool: i32): boolean {
   return true;
 }
 
+/** How many of a pool's chunks belong to keys that are not at rest, by a look at `mostLooks` of them. */
+export function countBusyChunks(pool: i32, mostLooks: i32): f64 {
+  const handedOut = atomicLoadInt(pool + POOL_HANDED_OUT);
+  const looks = least(handedOut, mostLooks);
+  let busy = 0;
+  for (let look = 0; look < looks; look++) {
+    const chunk = chunkAt(pool, looks === handedOut ? look : scaleHash(multiply(look, SPREAD), handedOut));
+    if (!isInCell(pool, chunk)) continue;
+    const cell = atomicLoadInt(chunk + CHUNK_CELL);
+    const word = wordAt(cell);
+    if (holdsKey(word) && !holdsRestingKey(cell, word)) busy++;
+  }
+  return looks === 0 ? 0 : (toFloat(busy) * toFloat(handedOut)) / toFloat(looks);
+}
+
 function takeFrom(pool: i32): i32 {
   const looks = 1 + loadInt(pool + POOL_LOOKS);
   // A resting key keeps its record while there are others, since it would need one again at its next call.
   let chunk = takeUsed(pool, looks, pool !== RECORD_POOL);
   if (chunk === NO_CHUNK) chunk = takeNew(pool);
   if (chunk !== NO_CHUNK) return chunk;
-  // There are more records than cells and seats can hold, so if all have memory some are free.
-  const hasFree = pool === RECORD_POOL && atomicLoadInt(pool + POOL_BACKED) === loadInt(pool + POOL_SIZE);
+  // If more records have memory than cells and seats can hold, some are free.
+  const cells = ((loadInt(PATH_LENGTHS_AT) - ROWS) / ROW_BYTES) * CELLS_PER_ROW;
+  const backed = atomicLoadInt(pool + POOL_BACKED);
+  const hasFree = pool === RECORD_POOL && backed === loadInt(pool + POOL_SIZE) && backed > cells;
   return takeUsed(pool, hasFree ? loadInt(pool + POOL_SIZE) : looks * LAST_LOOKS_FACTOR, true);
 }
 

@@ -5,7 +5,7 @@ import { CELL_STEP, CELL_WORD, EVICTS, SEEN_SETTINGS } from '../layout';
 import { readTime } from '../time';
 import { fence, hasKeysHash, holdsKey, isAvailable, wordAt } from './cell';
 import { noteOverfull, overfullEvicts, overfullFirstRest, overfullUntil } from './overfull';
-import { frontSteps, maxSteps, openMain, rowAt } from './path';
+import { END_OF_PATH, firstStepIn, isOrGetsOpen, newKeysStepAfter, openTables, rowAt } from './path';
 import { stateOf } from './state';
 
 // What a search can find.
@@ -89,8 +89,8 @@ function lastResort(): i32 {
 }
 
 /** Was there one instant at which all the cells that were searched were busy? */
-function wereBusyAtOnce(steps: i32, settings: i32): boolean {
-  const cellsHeldStill = !sawPending && checksum === checksumOfPath(steps);
+function wereBusyAtOnce(tables: i32, settings: i32): boolean {
+  const cellsHeldStill = !sawPending && checksum === checksumOfPath(tables);
   // Time frees a cell without writing to it.
   const oneCameToRest = firstRestAt <= readTime() && !holdsPermits();
   return cellsHeldStill && !oneCameToRest && settings === loadInt(seat + SEEN_SETTINGS);
@@ -110,14 +110,16 @@ export function searchRoom(mustSettle: boolean): i32 {
   sawPending = false;
   roomAt = isOverfull ? overfullFirstRest() : Infinity;
 
-  let step = 0;
-  for (; step < maxSteps() && (step !== frontSteps() || openMain()); step++) {
+  const tables = openTables();
+  for (let step = 0; step !== END_OF_PATH; step = newKeysStepAfter(step, tables)) {
     const found = searchRow(step, isOverfull);
     if (found !== ALL_BUSY) return found;
-    if (isOverfull && step >= frontSteps() && (lastResort() === KEY_TO_EVICT || !overfullEvicts())) return lastResort();
+    const hasSeenEnough = isOverfull && step >= firstStepIn(tables - 1);
+    if (hasSeenEnough && (lastResort() === KEY_TO_EVICT || !overfullEvicts())) return lastResort();
   }
-  if (!wereBusyAtOnce(step, settings)) return mustSettle ? SEARCH_AGAIN : lastResort();
-  if (!isOverfull && step === maxSteps()) noteOverfull(searchedAt, firstRestAt, lastResort() === KEY_TO_EVICT);
+  if (isOrGetsOpen(tables)) return searchRoom(mustSettle);
+  if (!wereBusyAtOnce(tables, settings)) return mustSettle ? SEARCH_AGAIN : lastResort();
+  if (!isOverfull && tables > 0) noteOverfull(searchedAt, firstRestAt, lastResort() === KEY_TO_EVICT);
   return lastResort();
 }
 
@@ -128,10 +130,10 @@ function addToChecksum(sum: i32, word: i64): i32 {
   return multiply(withHigh ^ (withHigh >>> 15) ^ lowOf(word), CHECKSUM_FACTOR);
 }
 
-function checksumOfPath(steps: i32): i32 {
+function checksumOfPath(tables: i32): i32 {
   fence();
   let sum = 0;
-  for (let step = 0; step < steps; step++) {
+  for (let step = 0; step !== END_OF_PATH; step = newKeysStepAfter(step, tables)) {
     const row = rowAt(step);
     for (let cell = row; cell < row + CELL_WORD; cell += CELL_STEP) sum = addToChecksum(sum, wordAt(cell));
   }

@@ -1,4 +1,4 @@
-// Walks over rows of the table. The main table follows the others, so the rows that have memory are one run.
+// Walks over rows of the table. The main tables follow the others in order, so the rows that have memory are one run.
 import { loadInt, toFloat } from 'machine';
 import { blockedUntil } from '../algorithms/index';
 import {
@@ -6,7 +6,6 @@ import {
   CELL_WORD,
   FIRST_ROW_COUNT,
   MAIN_AT,
-  MAIN_ROW_COUNT,
   MIDDLE_AT,
   MIDDLE_ROW_COUNT,
   ROW_BYTES,
@@ -27,7 +26,7 @@ import {
   swap,
   wordAt,
 } from './cell';
-import { frontSteps, isMainOpen } from './path';
+import { frontSteps, openTables, rowCountOf, rowsAt } from './path';
 import { holdsRestingKey } from './state';
 
 /** An estimate reads each table until it has seen this many rows, or this many keys. */
@@ -35,12 +34,9 @@ const SAMPLED_ROWS: i32 = 2048;
 const SAMPLED_KEYS: i32 = 1024;
 const EVERYTHING: i32 = 1 << 30;
 
-function tableEnd(): i32 {
-  return loadInt(MAIN_AT) + loadInt(MAIN_ROW_COUNT) * ROW_BYTES;
-}
-
 export function openRowsEnd(): i32 {
-  return isMainOpen() ? tableEnd() : loadInt(MAIN_AT);
+  const last = openTables() - 1;
+  return last < 0 ? loadInt(MAIN_AT) : rowsAt(last) + rowCountOf(last) * ROW_BYTES;
 }
 
 /** Keys are spread by their hashes, so a table's first rows are a fair sample of it. */
@@ -64,10 +60,15 @@ export function countBusyKeys(estimates: boolean): f64 {
   const mostRows = estimates ? SAMPLED_ROWS : EVERYTHING;
   const mostKeys = estimates ? SAMPLED_KEYS : EVERYTHING;
   raiseTime();
-  let busy = busyKeysIn(ROWS, loadInt(FIRST_ROW_COUNT), mostRows, mostKeys);
-  if (frontSteps() === 0) return busy;
-  busy += busyKeysIn(loadInt(MIDDLE_AT), loadInt(MIDDLE_ROW_COUNT), mostRows, mostKeys);
-  return isMainOpen() ? busy + busyKeysIn(loadInt(MAIN_AT), loadInt(MAIN_ROW_COUNT), mostRows, mostKeys) : busy;
+  let busy: f64 = 0;
+  if (frontSteps() !== 0) {
+    busy += busyKeysIn(ROWS, loadInt(FIRST_ROW_COUNT), mostRows, mostKeys);
+    busy += busyKeysIn(loadInt(MIDDLE_AT), loadInt(MIDDLE_ROW_COUNT), mostRows, mostKeys);
+  }
+  for (let table = 0; table < openTables(); table++) {
+    busy += busyKeysIn(rowsAt(table), rowCountOf(table), mostRows, mostKeys);
+  }
+  return busy;
 }
 
 export function countBlockedKeys(): i32 {

@@ -14,11 +14,18 @@ const BOOKING_REJECTIONS: Partial<Record<Cause, Rejection>> = {
   outage: 'outage',
 };
 
+function retryAtMsAfter(why: Rejection, booking: Booking, { account, cost }: Waiter): number | undefined {
+  if (why === 'timeout' || why === 'tableFull') return booking.retryAtMs;
+  return why === 'bucketFull' && !account.store.remote ? (account.peek(cost) as Answer).retryAtMs : undefined;
+}
+
 function joinWithBooking(queues: Queues, waiter: Waiter, booking: Booking): void {
   const { account, cost } = waiter;
   if (account.store.isClosed) waiter.refuse('closed');
-  if (booking.cause !== undefined) waiter.refuse(BOOKING_REJECTIONS[booking.cause] ?? 'bucketFull', booking.fallback);
-  else if (waiter.isOver) account.unbook(cost, booking, undefined);
+  if (booking.cause !== undefined) {
+    const why = BOOKING_REJECTIONS[booking.cause] ?? 'bucketFull';
+    waiter.refuse(why, { fallback: booking.fallback, retryAtMs: retryAtMsAfter(why, booking, waiter) });
+  } else if (waiter.isOver) account.unbook(cost, booking, undefined);
   else {
     const queue = queues.openPaced(account);
     queue.joinBooked(waiter, booking);

@@ -9,6 +9,7 @@ const MAX_INSERTION_SORT_LENGTH = 8;
 export class OpenClaim implements AccountClaim {
   readonly account: Account;
   readonly cost: number;
+  readonly isFinal: boolean;
   jointCost: number;
   /** Undefined until the store has been asked. */
   answer: Answer | undefined;
@@ -16,8 +17,9 @@ export class OpenClaim implements AccountClaim {
   /** The answer from before the charge, which holds again once that is undone. */
   #unchargedAnswer: Answer | undefined;
 
-  constructor(account: Account, cost: number) {
+  constructor(account: Account, cost: number, isFinal = false) {
     this.account = account;
+    this.isFinal = isFinal;
     this.cost = this.jointCost = cost;
   }
 
@@ -35,7 +37,7 @@ export class OpenClaim implements AccountClaim {
   }
 
   take(cost: number, locksOut: boolean): Eventually<void> {
-    return andThen(this.account.take(cost, locksOut), (answer) => this.accept(answer, cost));
+    return andThen(this.account.take(cost, locksOut, this.isFinal), (answer) => this.accept(answer, cost));
   }
 
   /** Takes the answer to an attempt to charge `cost`. */

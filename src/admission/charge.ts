@@ -34,9 +34,9 @@ export class Charge {
   }
 
   #lowerTo(amount: number): Eventually<void> {
-    const refund = this.#amount - amount;
+    const held = this.#amount;
     this.#amount = amount;
-    return refund > 0 ? this.#receipt.account.refund(refund, this.#receipt) : undefined;
+    return held > amount ? this.#receipt.account.refund(held - amount, this.#receipt, held) : undefined;
   }
 }
 

@@ -96,8 +96,15 @@ export class Queue implements WaiterQueue {
     this.#refuse(lower ?? newcomer, 'tooManyWaiting');
   }
 
-  #refuse(waiter: Waiter, why: Rejection): void {
-    waiter.refuse(why, this.#fallback);
+  #refuse(waiter: Waiter, why: Rejection, refusal?: Answer): void {
+    const isTimed = why === 'timeout' || why === 'tooManyWaiting';
+    const retryAtMs = isTimed ? (refusal?.retryAtMs ?? this.#retryAtMs(waiter)) : undefined;
+    waiter.refuse(why, { fallback: this.#fallback, retryAtMs });
+  }
+
+  /** Another try would stand behind all who wait at its priority. */
+  #retryAtMs({ wait, cost, queue }: Waiter): number {
+    return this.earliestMs(this.waiters.costAheadOf(wait.priority) - (queue === this ? cost : 0), cost);
   }
 
   expire(waiter: Waiter): void {
@@ -177,7 +184,8 @@ export class Queue implements WaiterQueue {
     this.#hasSlipped ||= retryAtMs > (this.#firstDueMs ?? Infinity);
     this.#firstDueMs = retryAtMs;
     if (cause === 'tooHigh' || cause === 'outage') this.#refuse(first, cause);
-    else if (retryAtMs > first.deadlineMs && !holdsPermits(this.account.store.spec)) this.#refuse(first, 'timeout');
+    else if (retryAtMs > first.deadlineMs && !holdsPermits(this.account.store.spec))
+      this.#refuse(first, 'timeout', refusal);
     else this.lastRefusal = { cost: first.cost, answer: refusal };
     // Each waiter was in time when it joined, and stays so unless a block or another taker delays the queue.
     if (--this.#refusalsBeforeForecast < 0 && this.#hasSlipped) this.#dropHopeless();
@@ -255,7 +263,7 @@ export class Queue implements WaiterQueue {
 
   /** The waiter gave up during the round trip. */
   protected passedTooLate(cost: number, { receipt }: Answer): void {
-    if (cost > 0) receipt?.account.refund(cost, receipt);
+    if (cost > 0) receipt?.account.refund(cost, receipt, cost);
   }
 
   /** No sooner than this can `cost` pass, behind `costAhead`. */

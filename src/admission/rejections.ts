@@ -11,9 +11,24 @@ export function certainRejection(target: Target, cost: number): Rejection | unde
   return neverFits(target, cost) ? 'tooHigh' : undefined;
 }
 
-function errorFor(why: Rejection, { store, view }: Target, cost: number, timeoutMs: number): LimiterError {
-  const { spec } = store;
-  const error = (code: LimiterError['code'], text: string) => new LimiterError(code, `${titleOf(spec)} ${text}.`);
+/** What is known of the refusal behind a rejection. */
+export interface Circumstances {
+  readonly fallback?: OnFailure | undefined;
+  /** On the store's clock, when the same call could pass. */
+  readonly retryAtMs?: number | undefined;
+}
+
+function errorFor(
+  why: Rejection,
+  { store, view }: Target,
+  cost: number,
+  timeoutMs: number,
+  retryAtMs = Infinity,
+): LimiterError {
+  const { spec, clock } = store;
+  const retryAfterMs = Number.isFinite(retryAtMs) ? Math.max(0, Math.ceil(retryAtMs - clock.nowMs())) : undefined;
+  const error = (code: LimiterError['code'], text: string) =>
+    new LimiterError(code, `${titleOf(spec)} ${text}.`, { retryAfterMs });
   switch (why) {
     case 'tooHigh':
       return error(
@@ -44,9 +59,9 @@ export function reject(
   account: Account,
   cost: number,
   timeoutMs: number,
-  fallback?: OnFailure,
+  { fallback, retryAtMs }: Circumstances = {},
 ): LimiterError {
   const cause = why === 'tableFull' ? 'full' : 'limit';
   if (why !== 'closed') account.store.count({ allowed: false, cause, fallback }, account.key);
-  return errorFor(why, account, cost, timeoutMs);
+  return errorFor(why, account, cost, timeoutMs, retryAtMs);
 }

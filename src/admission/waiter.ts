@@ -2,9 +2,9 @@ import { MAX_TIMER_MS } from '../clock/precise.js';
 import { clearInterval, setInterval } from '../clock/timers.js';
 import type { Clock } from '../model/clock.js';
 import type { Eventually } from '../model/eventually.js';
-import type { Account, Answer, OnFailure, Store } from '../model/store.js';
+import type { Account, Answer, Store } from '../model/store.js';
 import { unwatchAbort, watchAbort } from './aborts.js';
-import { type Rejection, reject } from './rejections.js';
+import { type Circumstances, type Rejection, reject } from './rejections.js';
 import type { Wait } from './wait-options.js';
 
 let arrivals = 0;
@@ -84,8 +84,8 @@ export abstract class Waiter<T = unknown> {
     this.#fail(this.wait.signal?.reason);
   }
 
-  refuse(why: Rejection, fallback?: OnFailure, account = this.account, cost = this.cost): void {
-    if (!this.isOver) this.#fail(reject(why, account, cost, this.wait.timeoutMs, fallback));
+  refuse(why: Rejection, circumstances?: Circumstances, account = this.account, cost = this.cost): void {
+    if (!this.isOver) this.#fail(reject(why, account, cost, this.wait.timeoutMs, circumstances));
   }
 
   protected succeed(value: T): void {

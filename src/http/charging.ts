@@ -27,7 +27,9 @@ export interface Outcome {
 }
 
 export function openClaims(claims: readonly RuleClaim[]): OpenClaim[] {
-  return claims.map(({ policy, key, view, cost }) => new OpenClaim(policy.store.account(key, view), cost));
+  return claims.map(
+    ({ policy, key, view, cost, settle }) => new OpenClaim(policy.store.account(key, view), cost, !settle),
+  );
 }
 
 function answerOf({ answer }: OpenClaim): Answer | undefined {

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { ClientRateLimitInfo, Store } from 'express-rate-limit';
 import { fixedWindow } from '../limiters/factories.js';
-import { memoryStoreOf } from '../limiters/registry.js';
 import {
   fromDigits,
   invalidOption,
@@ -11,7 +10,7 @@ import {
   parseName,
   parseOptions,
 } from '../model/input.js';
-import type { Decision, Duration, RateLimiter } from '../model/types.js';
+import type { Decision, Duration } from '../model/types.js';
 import { warnOnce } from '../model/warnings.js';
 import type { MemoryStore } from '../stores/memory/store.js';
 import { COUNTS_OPTIONS, type CountsOptions, openCounts } from './shared-counts.js';
@@ -51,7 +50,6 @@ export class WeirgateStore implements Store {
   /** Lets express-rate-limit tell two stores apart when it looks for a request counted twice. */
   readonly prefix: string;
   readonly localKeys = false;
-  readonly #hits: RateLimiter;
   readonly #store: MemoryStore;
 
   constructor(options: Options) {
@@ -61,8 +59,7 @@ export class WeirgateStore implements Store {
     // A store is never told the limit. It counts every hit, and express-rate-limit compares.
     const create = () => fixedWindow({ name, limit: MAX_COUNT, window: windowMs, maxKeys: options.maxKeys });
     this.prefix = `${JSON.stringify(name)}:`;
-    this.#hits = openCounts(`express-rate-limit:${name}`, create, options);
-    this.#store = memoryStoreOf(this.#hits) as MemoryStore;
+    this.#store = openCounts(`express-rate-limit:${name}`, create, options);
     this.init({ windowMs });
   }
 
@@ -73,12 +70,12 @@ export class WeirgateStore implements Store {
   }
 
   get(key: string): ClientRateLimitInfo | undefined {
-    const state = this.#hits.peek(toKey(key), 0);
+    const state = this.#store.peek(toKey(key), 0, undefined);
     return state.allowed && state.remaining < state.capacity ? toInfo(state) : undefined;
   }
 
   increment(key: string): ClientRateLimitInfo {
-    const decision = this.#hits.consume(toKey(key));
+    const decision = this.#store.consume(toKey(key), 1, undefined);
     // A hit that found no room in the table is reported as over any limit.
     return toInfo(decision.allowed ? decision : { ...decision, remaining: 0, resetAfterMs: decision.retryAfterMs });
   }
@@ -88,10 +85,10 @@ export class WeirgateStore implements Store {
   }
 
   resetKey(key: string): void {
-    this.#hits.reset(toKey(key));
+    this.#store.account(toKey(key), undefined).reset();
   }
 
   resetAll(): void {
-    this.#hits.clear();
+    this.#store.clear();
   }
 }

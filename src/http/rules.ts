@@ -1,5 +1,5 @@
 // From the rules to what one request asks of each limiter.
-import { targetOf } from '../limiters/registry.js';
+import { memoryStoreOf, targetOf } from '../limiters/registry.js';
 import { andThen, type Eventually } from '../model/eventually.js';
 import {
   checkKey,
@@ -56,6 +56,7 @@ function parseRule(given: unknown): Rule {
   if (picked === undefined && typeof fields.limiter !== 'function') {
     throw invalidOption('limiter of a rule', fields.limiter, 'a limiter, or a function that picks one');
   }
+  memoryStoreOf(fields.limiter)?.checkShared();
   if (settle !== undefined && picked?.policy.holdsPermits) {
     throw invalidOption(
       'settle of a rule',

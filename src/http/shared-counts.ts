@@ -1,7 +1,9 @@
 // The counts behind a store for another rate limiting package.
+import { memoryStoreOf } from '../limiters/registry.js';
 import { shared } from '../limiters/sharing.js';
 import { invalidOption } from '../model/input.js';
 import type { Count, RateLimiter } from '../model/types.js';
+import type { MemoryStore } from '../stores/memory/store.js';
 
 export type CountsOptions = {
   maxKeys?: Count | undefined;
@@ -15,9 +17,14 @@ export type CountsOptions = {
 
 export const COUNTS_OPTIONS = ['maxKeys', 'host', 'ifMissing', 'perProcess'];
 
-export function openCounts(name: string, create: () => RateLimiter, options: CountsOptions): RateLimiter {
+export function openCounts(name: string, create: () => RateLimiter, options: CountsOptions): MemoryStore {
   const { host, ifMissing, perProcess } = options;
-  if (host === undefined) return shared(name, create, { ifMissing, perProcess });
-  if (typeof host?.shared === 'function') return host.shared(name, create);
-  throw invalidOption('host', host, "the result of host(name), from 'weirgate/host'");
+  if (host !== undefined && typeof host?.shared !== 'function') {
+    throw invalidOption('host', host, "the result of host(name), from 'weirgate/host'");
+  }
+  const store = memoryStoreOf(
+    host?.shared(name, create) ?? shared(name, create, { ifMissing, perProcess }),
+  ) as MemoryStore;
+  store.checkShared();
+  return store;
 }

@@ -2,7 +2,7 @@ import { ClaimSet, OpenClaim } from '../admission/all-or-nothing.js';
 import { ClaimsGrant } from '../admission/grant.js';
 import { JointWaiter } from '../admission/joint-waiter.js';
 import { parseWait } from '../admission/wait-options.js';
-import { invalidArgument, parseCost, parseOptions } from '../model/input.js';
+import { invalidArgument, kindOf, parseCost, parseOptions } from '../model/input.js';
 import type { AnyClaimInput, RemoteGrant } from '../model/remote-types.js';
 import type { ClaimInput, Duration, Grant } from '../model/types.js';
 import { targetOf } from './registry.js';
@@ -13,12 +13,13 @@ function parseClaim(given: unknown): OpenClaim {
   if (targetOf(given) !== undefined) throw invalidArgument('claim', given, '{ limiter }, not the bare limiter');
   const { limiter, key, cost } = parseOptions('a claim', given, CLAIM_FIELDS, 'ERR_INVALID_ARGUMENT');
   const target = targetOf(limiter);
-  if (target === undefined) throw invalidArgument('limiter of a claim', limiter, 'a rate or concurrency limiter');
+  if (target === undefined)
+    throw invalidArgument('limiter of a claim', kindOf(limiter), 'a rate or concurrency limiter');
   return new OpenClaim(target.store.account(key, target.view), parseCost(cost));
 }
 
 function parseClaims(given: unknown): ClaimSet {
-  if (!Array.isArray(given)) throw invalidArgument('claims', given, 'an array of { limiter, key?, cost? }');
+  if (!Array.isArray(given)) throw invalidArgument('claims', kindOf(given), 'an array of { limiter, key?, cost? }');
   const claims: OpenClaim[] = [];
   for (const claim of given) claims.push(parseClaim(claim));
   return new ClaimSet(claims);

@@ -1,7 +1,7 @@
 import { acquire } from '../admission/acquire.js';
 import { permitOf } from '../admission/results.js';
 import { parseWait } from '../admission/wait-options.js';
-import { invalidArgument, parseCost } from '../model/input.js';
+import { invalidArgument, kindOf, parseCost } from '../model/input.js';
 import type { View } from '../model/spec.js';
 import type { Target } from '../model/store.js';
 import type {
@@ -49,7 +49,8 @@ class SharedConcurrencyView implements ConcurrencyView {
   }
 
   async run<T>(key: KeyInput | undefined, task: () => T | Promise<T>, options?: WaitInput): Promise<T> {
-    if (typeof task !== 'function') throw invalidArgument('task', task, 'a function, after the key or undefined');
+    if (typeof task !== 'function')
+      throw invalidArgument('task', kindOf(task), 'a function, after the key or undefined');
     const wait = parseWait('run', options);
     // The task runs after an await of the caller's own, and so in the caller's async context.
     const permit = await acquire(this.#store.account(key, this.#view), wait, permitOf);
@@ -76,7 +77,7 @@ export class SharedConcurrencyLimiter extends SharedConcurrencyView implements C
   }
 
   with(numbers: unknown): ConcurrencyView {
-    return new SharedConcurrencyView(this.#store, parseView(this.#store.spec, numbers));
+    return new SharedConcurrencyView(this.#store, parseView(this.#store, numbers));
   }
 
   update(settings: unknown): void {

@@ -1,9 +1,10 @@
 // Makes limiter objects, from options or from a handle.
 import { createRequire } from 'node:module';
+import { threadId } from 'node:worker_threads';
 import { openClock, parseClock } from '../clock/clock.js';
 import { LimiterError } from '../model/errors.js';
 import { invalidArgument } from '../model/input.js';
-import type { EngineChoice, Kind } from '../model/spec.js';
+import type { EngineChoice, Kind, Limits } from '../model/spec.js';
 import { warnOnce } from '../model/warnings.js';
 import { resolveEngine } from '../stores/memory/engine/kernel.js';
 import { checkHandle, createHandle, type HandleData } from '../stores/memory/handle.js';
@@ -14,21 +15,49 @@ import { listStore } from './in-use.js';
 import { parseEngine, parseLimiterOptions } from './options.js';
 import { SharedRateLimiter } from './rate-limiter.js';
 import { findAttached, type LocalLimiter, memoryStoreOf, rememberAttached } from './registry.js';
+import { differences, type GivenOptions, givenOptionsOf, otherOptions } from './same-options.js';
 
-let sharedName: string | undefined;
+/** A limiter that has a name, with the options that it was asked for with. */
+export interface Named {
+  readonly limiter: LocalLimiter;
+  readonly options: GivenOptions;
+}
 
-/** Runs the function that `shared` was given. Limiters made within it take `name` unless they are given one. */
-export function runCreate(name: string, create: unknown): LocalLimiter {
+/** While the function that `shared` was given runs. */
+let creating: { name: string; existing: Named | undefined } | undefined;
+
+/**
+ * Runs the function that `shared` was given. Limiters made within it take `name` unless they are given one. With
+ * `existing` it only checks that the function asks for the same.
+ */
+export function runCreate(name: string, create: unknown, existing?: Named): LocalLimiter {
   if (typeof create !== 'function') throw invalidArgument('create', create, 'a function that returns a limiter');
-  const outer = sharedName;
-  sharedName = name;
+  const outer = creating;
+  creating = { name, existing };
+  let limiter: LocalLimiter;
   try {
-    const limiter = create();
-    if (memoryStoreOf(limiter) !== undefined) return limiter;
-    throw invalidArgument('result of create', limiter, 'a rate or concurrency limiter');
+    limiter = create();
   } finally {
-    sharedName = outer;
+    creating = outer;
   }
+  const store = memoryStoreOf(limiter);
+  if (store === undefined) throw invalidArgument('result of create', limiter, 'a rate or concurrency limiter');
+  if (existing === undefined || store.id === memoryStoreOf(existing.limiter)?.id) return limiter;
+  const changed = differences(existing.options, optionsOf(store.handle));
+  if (changed.length > 0) throw otherOptions(name, changed);
+  return existing.limiter;
+}
+
+/** Gives back a name's limiter. In the thread that made it, `create` must ask for the same. */
+export function sameAsBefore(name: string, create: unknown, limiter: LocalLimiter): LocalLimiter {
+  const { handle } = memoryStoreOf(limiter) as MemoryStore;
+  const isMadeHere = handle.creatorThreadId === threadId && handle.hostFile === undefined;
+  if (isMadeHere) runCreate(name, create, { limiter, options: optionsOf(handle) });
+  return limiter;
+}
+
+export function optionsOf({ spec, firstLimits, clock }: HandleData): GivenOptions {
+  return givenOptionsOf(spec, firstLimits as Limits, clock.kind);
 }
 
 /** Each limiter reserves address space, and a process has enough for only a few thousand. */
@@ -52,8 +81,13 @@ export function limiterOn(store: MemoryStore): LocalLimiter {
 }
 
 export function createLimiter<Limiter extends LocalLimiter>(kind: Kind, options: unknown): Limiter {
-  const { spec, limits, clock: clockOption, restore } = parseLimiterOptions(kind, options, sharedName);
+  const { spec, limits, clock: clockOption, restore } = parseLimiterOptions(kind, options, creating?.name);
   const clock = parseClock(clockOption);
+  // Asking for a shared limiter again must not reserve another's memory each time.
+  const existing = creating?.existing;
+  const isExisting =
+    existing && differences(existing.options, givenOptionsOf(spec, limits, clock.handle.kind)).length === 0;
+  if (isExisting) return existing.limiter as Limiter;
   const store = new MemoryStore(createHandle(spec, limits, clock), clock, spec.engine);
   if (restore !== undefined) store.engine.restore(restore);
   return limiterOn(store) as Limiter;

@@ -32,7 +32,7 @@ export function slidingWindow(options: RateOptions & { segments?: Count | undefi
  * Never more than `limit` in any span of `window`. `maxLimit` (default `limit`) is the most that `with` or `update` may ask.
  *
  * @example
- * const logins = slidingLog({ limit: 5, window: '15 min', whenFull: 'deny' });
+ * const logins = slidingLog({ limit: 5, window: '15 min' });
  */
 export function slidingLog(options: RateOptions & { maxLimit?: Count | undefined }): RateLimiter {
   return createLimiter('slidingLog', options);

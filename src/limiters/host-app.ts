@@ -12,7 +12,7 @@ import { type HostStore, ownOptionsOf, startStore } from '../stores/memory/host/
 import * as tidy from '../stores/memory/host/tidy.js';
 import { hostUnavailable, inDirectory, unless } from '../stores/memory/host/unavailable.js';
 import type { MemoryStore } from '../stores/memory/store.js';
-import { limiterOn, provideAttachHost, runCreate } from './create.js';
+import { limiterOn, type Named, optionsOf, provideAttachHost, runCreate } from './create.js';
 import { type LocalLimiter, memoryStoreOf, rememberAttached } from './registry.js';
 
 export type HostListing = {
@@ -27,6 +27,9 @@ export type HostListing = {
 
 /** By rule folder. They stay open for as long as the thread runs, so that no permit or lock goes with a collection. */
 const opened = new Map<string, HostStore & { limiter: LocalLimiter }>();
+
+/** By app folder and name: what this thread's code has asked for. Only another process can ask otherwise. */
+const named = new Map<string, Named & { file: HostFile }>();
 
 /** Held for as long as its file is open, so that attaching again finds it and takes no further seat. */
 const limiters = new WeakMap<MemoryStore, LocalLimiter>();
@@ -61,7 +64,6 @@ function modelOf(name: string, create: unknown): MemoryStore {
 export class HostApp {
   readonly name: string;
   readonly folder: string;
-  readonly #byName = new Map<string, HostStore & { limiter: LocalLimiter }>();
 
   constructor(name: unknown, options: unknown) {
     this.name = parseName(name, 'ERR_INVALID_ARGUMENT');
@@ -79,20 +81,25 @@ export class HostApp {
 
   shared<Limiter extends LocalLimiter>(name: string, create: () => Limiter): Limiter {
     parseName(name, 'ERR_INVALID_ARGUMENT');
-    const known = this.#byName.get(name);
-    if (known?.file.isClosed === false) return known.limiter as Limiter;
+    const id = JSON.stringify([this.folder, name]);
+    const known = named.get(id);
+    if (known?.file.isClosed === false) {
+      runCreate(name, create, known);
+      return known.limiter as Limiter;
+    }
     const model = modelOf(name, create);
     const ruleFolder = join(this.folder, folders.ruleFolderNameOf(name, model.spec));
     return this.#inFolder(() => {
       const open = opened.get(ruleFolder);
       tidy.tidyAround(ruleFolder, name);
+      // It is open already if this thread has attached its handle.
       if (open?.file.isLost === false) {
         deploy(open, model.limits());
         warnOfKeptOptions(open.file, model);
       } else keepOpen(ruleFolder, openLimiter(ruleFolder, name, model));
-      const current = opened.get(ruleFolder) as HostStore & { limiter: Limiter };
-      this.#byName.set(name, current);
-      return current.limiter;
+      const { limiter, file } = opened.get(ruleFolder) as HostStore & { limiter: Limiter };
+      named.set(id, { limiter, file, options: optionsOf(model.handle) });
+      return limiter;
     });
   }
 

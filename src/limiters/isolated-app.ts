@@ -3,7 +3,7 @@ import { getEnvironmentData } from 'node:worker_threads';
 import { parseName } from '../model/input.js';
 import { passToWorkers } from '../model/runtime.js';
 import type { MemoryStore } from '../stores/memory/store.js';
-import { attachHandle, runCreate } from './create.js';
+import { attachHandle, runCreate, sameAsBefore } from './create.js';
 import type { HostListing } from './host-app.js';
 import { type LocalLimiter, memoryStoreOf } from './registry.js';
 
@@ -47,8 +47,9 @@ export class IsolatedApp {
       limiter = inherited === undefined ? runCreate(name, create) : attachHandle(inherited, undefined);
       passToWorkers(this.#environmentKey(name), limiter.share());
       this.#byName.set(name, limiter);
+      if (inherited === undefined) return limiter as Limiter;
     }
-    return limiter as Limiter;
+    return sameAsBefore(name, create, limiter) as Limiter;
   }
 
   list(): HostListing[] {

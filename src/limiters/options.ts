@@ -7,6 +7,7 @@ import {
   DAY_MS,
   fromBooleanText,
   invalidOption,
+  kindOf,
   MAX_COUNT,
   MAX_WAIT_MS,
   parseChoice,
@@ -78,11 +79,7 @@ function parseAdaptive(given: unknown, limit: number): Spec['adaptive'] {
 function parseSnapshot(bytes: unknown): Uint8Array | undefined {
   if (bytes === undefined || isUint8Array(bytes)) return bytes;
   // Not the value itself, which may be a snapshot in another form, with the hash's secret in it.
-  throw invalidOption(
-    'restore',
-    bytes && `a value of type ${typeof bytes}`,
-    'the Uint8Array or Buffer that snapshot() gave',
-  );
+  throw invalidOption('restore', kindOf(bytes), 'the Uint8Array or Buffer that snapshot() gave');
 }
 
 export function parseEngine(engine: unknown): EngineChoice {
@@ -120,7 +117,7 @@ export function parseLimiterOptions(
     blockForMs: parseDuration('blockFor', blockFor, 0, MAX_WAIT_MS),
     adaptive: parseAdaptive(options.adaptive, limit),
     track: parseFlag('track', options.track) || undefined,
-    evicts: parseChoice('whenFull', options.whenFull, ['evict', 'deny']) === 'evict',
+    evicts: parseChoice('whenFull', options.whenFull, ['deny', 'evict']) === 'evict',
     maxKeys: parseMaxKeys(kind, ringLength, options.maxKeys),
     isMaxKeysGiven: options.maxKeys !== undefined,
     maxWaiting: parseCount('maxWaiting', maxWaiting, 0, MAX_COUNT),

@@ -1,7 +1,7 @@
 import { isUint8Array, isUint32Array } from 'node:util/types';
 import { reservationOf } from '../admission/results.js';
 import { LimiterError } from '../model/errors.js';
-import { checkKey, invalidArgument, parseBlockMs, parseCost } from '../model/input.js';
+import { checkKey, invalidArgument, kindOf, parseBlockMs, parseCost } from '../model/input.js';
 import { titleOf, type View } from '../model/spec.js';
 import type { Target } from '../model/store.js';
 import type {
@@ -57,7 +57,7 @@ class SharedRateView implements RateView {
   tryAcquireMany(keys: readonly KeyInput[] | Uint32Array, out?: Uint8Array): Uint8Array {
     // All are checked first, so that a bad key charges none of those before it.
     if (Array.isArray(keys)) for (let index = 0; index < keys.length; index++) checkKey(keys[index]);
-    else if (!isUint32Array(keys)) throw invalidArgument('keys', keys, 'an array of keys or a Uint32Array');
+    else if (!isUint32Array(keys)) throw invalidArgument('keys', kindOf(keys), 'an array of keys or a Uint32Array');
     if (out !== undefined && !(isUint8Array(out) && out.length >= keys.length)) {
       throw invalidArgument('out', out, `a Uint8Array with room for ${keys.length} verdicts`);
     }
@@ -77,9 +77,9 @@ class SharedRateView implements RateView {
     return acquireOn(this[TARGET], key, options, reservationOf);
   }
 
-  block(key: KeyInput | undefined, duration: Duration): void {
+  block(key: KeyInput | undefined, duration: Duration | Date): void {
     const account = this.#store.account(key, this.#view);
-    const durationMs = parseBlockMs(duration);
+    const durationMs = parseBlockMs(duration, this.#store.clock);
     if (durationMs === 0 || account.block(durationMs)) return;
     const { spec } = this.#store;
     const message = `${titleOf(spec)} has no room to block another key. Raise maxKeys (${spec.maxKeys}).`;
@@ -102,7 +102,7 @@ export class SharedRateLimiter extends SharedRateView implements RateLimiter {
   }
 
   with(numbers: unknown): RateView {
-    return new SharedRateView(this.#store, parseView(this.#store.spec, numbers));
+    return new SharedRateView(this.#store, parseView(this.#store, numbers));
   }
 
   update(settings: unknown): void {

@@ -1,7 +1,7 @@
 import { acquire } from '../admission/acquire.js';
 import { type Charge, chargeOf, lapseSignalOf } from '../admission/charge.js';
 import { parseWait } from '../admission/wait-options.js';
-import { invalidArgument } from '../model/input.js';
+import { invalidArgument, kindOf } from '../model/input.js';
 import type {
   RemoteConcurrencyLimiter,
   RemoteConcurrencyView,
@@ -66,7 +66,8 @@ class RedisConcurrencyView implements RemoteConcurrencyView {
   }
 
   async run<T>(key: KeyInput | undefined, task: (signal: AbortSignal) => T | Promise<T>, options?: WaitInput) {
-    if (typeof task !== 'function') throw invalidArgument('task', task, 'a function, after the key or undefined');
+    if (typeof task !== 'function')
+      throw invalidArgument('task', kindOf(task), 'a function, after the key or undefined');
     const permit = await acquire(this.#store.account(key, this.#view), parseWait('run', options), remotePermitOf);
     try {
       return await task(permit.signal);
@@ -91,7 +92,7 @@ export class RedisConcurrencyLimiter extends RedisConcurrencyView implements Rem
   }
 
   with(numbers: unknown): RemoteConcurrencyView {
-    return new RedisConcurrencyView(this.#store, parseView(this.#store.spec, numbers));
+    return new RedisConcurrencyView(this.#store, parseView(this.#store, numbers));
   }
 
   stats(): RemoteStats {

@@ -6,7 +6,7 @@ import type { View } from '../model/spec.js';
 import type { Target } from '../model/store.js';
 import type { BlockedKeys, Count, Duration, KeyInput, TrackedKey, WaitInput } from '../model/types.js';
 import type { Finish, RedisAccount } from '../stores/redis/account.js';
-import { VERBS, type Verb } from '../stores/redis/script.js';
+import { VERBS, type Verb } from '../stores/redis/script/script.js';
 import type { RedisStore } from '../stores/redis/store.js';
 import { TARGET } from './registry.js';
 import { blockedOf, topOf } from './tracking.js';
@@ -45,10 +45,10 @@ class RedisView implements RemoteView {
   }
 
   // Not an async function, whose frame would be most of what a leased decision allocates.
-  #decide<T>(key: unknown, givenCost: unknown, verb: Verb, finish: Finish<T>): Promise<T> {
+  #decide<T>(key: unknown, givenCost: unknown, verb: Verb, isFinal: boolean, finish: Finish<T>): Promise<T> {
     try {
       const cost = parseCost(givenCost);
-      return Promise.resolve(this.#store.account(key, this.#view).ask(verb, cost, finish));
+      return Promise.resolve(this.#store.account(key, this.#view).ask(verb, cost, isFinal, finish));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -57,27 +57,27 @@ class RedisView implements RemoteView {
   consume(key?: KeyInput, cost?: Count): Promise<RemoteDecision> {
     try {
       const decision = this.#store.consumeFromLease(key, this.#view, parseCost(cost));
-      return decision ? Promise.resolve(decision) : this.#decide(key, cost, VERBS.TAKE, countedDecision);
+      return decision ? Promise.resolve(decision) : this.#decide(key, cost, VERBS.TAKE, true, countedDecision);
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
   peek(key?: KeyInput, cost?: Count): Promise<RemoteDecision> {
-    return this.#decide(key, cost, VERBS.PEEK, toDecision);
+    return this.#decide(key, cost, VERBS.PEEK, true, toDecision);
   }
 
   reserve(key?: KeyInput, cost?: Count): Promise<RemoteReservation> {
-    return this.#decide(key, cost, VERBS.TAKE, countedReservation);
+    return this.#decide(key, cost, VERBS.TAKE, false, countedReservation);
   }
 
   acquire(key?: KeyInput, options?: WaitInput): Promise<RemoteReservation> {
     return acquireOn(this[TARGET], key, options, remoteReservationOf);
   }
 
-  async block(key: KeyInput | undefined, duration: Duration): Promise<void> {
+  async block(key: KeyInput | undefined, duration: Duration | Date): Promise<void> {
     const account = this.#store.account(key, this.#view);
-    const durationMs = parseBlockMs(duration);
+    const durationMs = parseBlockMs(duration, this.#store.clock);
     if (durationMs > 0) await this.#change(account, 'BLOCK', durationMs);
   }
 
@@ -99,7 +99,7 @@ export class RedisLimiter extends RedisView implements RemoteLimiter {
   }
 
   with(numbers: unknown): RemoteView {
-    return new RedisView(this.#store, parseView(this.#store.spec, numbers));
+    return new RedisView(this.#store, parseView(this.#store, numbers));
   }
 
   stats(): RemoteStats {

@@ -2,7 +2,7 @@
 import { ALGORITHMS, holdsPermits } from '../model/algorithms.js';
 import { DAY_MS, invalidOption, parseChoice, parseCount, parseDuration, parseOptions } from '../model/input.js';
 import type { Spec } from '../model/spec.js';
-import { channelOf } from '../stores/redis/channel.js';
+import { channelOf } from '../stores/redis/server/channel.js';
 import type { RedisSettings } from '../stores/redis/store.js';
 
 const MAX_TIMEOUT_MS = 3_600_000;
@@ -29,12 +29,13 @@ export function parseRedisOptions(spec: Spec, given: unknown): RedisSettings {
   if (!spec.isNamed) throw invalidOption('name', undefined, 'a limiter with a name, by which machines find its count');
   if (spec.adaptive) throw invalidOption('adaptive', spec.adaptive, 'none on Redis, where no limit moves by itself');
   const options = parseOptions('withRedis', given, [...COMMON_OPTIONS, 'lease', 'permitTtl']);
-  const { prefix = 'weirgate', timeout = 100, instances = 1 } = options;
+  const { prefix = 'weirgate', timeout = '1s', instances = 1 } = options;
+  const { onFailure = options.instances === undefined ? 'deny' : 'local' } = options;
   if (typeof prefix !== 'string' || prefix === '') throw invalidOption('prefix', prefix, 'a string that is not empty');
   return {
     prefix,
     timeoutMs: parseDuration('timeout', timeout, 1, MAX_TIMEOUT_MS),
-    onFailure: parseChoice('onFailure', options.onFailure, ['local', 'allow', 'deny']),
+    onFailure: parseChoice('onFailure', onFailure, ['deny', 'local', 'allow']),
     instances: parseCount('instances', instances, 1, MAX_INSTANCES),
     leaseSize: parseLease(spec, options.lease),
     permitTtlMs: parsePermitTtlMs(spec, options.permitTtl),

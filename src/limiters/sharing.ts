@@ -5,7 +5,7 @@ import { invalidArgument, parseChoice, parseFlag, parseName, parseOptions } from
 import { passToWorkers } from '../model/runtime.js';
 import type { ConcurrencyLimiter, Handle, RateLimiter } from '../model/types.js';
 import type { MemoryStore } from '../stores/memory/store.js';
-import { attachHandle, runCreate } from './create.js';
+import { attachHandle, runCreate, sameAsBefore } from './create.js';
 import { memoryStoreOf } from './registry.js';
 
 const byName = new Map<string, RateLimiter | ConcurrencyLimiter>();
@@ -28,26 +28,26 @@ export function shared<Limiter extends RateLimiter | ConcurrencyLimiter>(
   const ifMissing = parseChoice('ifMissing', given.ifMissing, ['throw', 'create']);
   const isPerProcess = parseFlag('perProcess', given.perProcess);
 
-  let limiter = byName.get(name);
-  if (limiter === undefined) {
-    const environmentKey = `weirgate:shared:${name}`;
-    const inherited = getEnvironmentData(environmentKey);
-    if (inherited !== undefined) limiter = attachHandle(inherited, undefined);
-    else if (isMainThread || ifMissing === 'create') {
-      limiter = runCreate(name, create);
-      if (!isPerProcess) warnIfInCluster(memoryStoreOf(limiter) as MemoryStore);
-      passToWorkers(environmentKey, limiter.share());
-    } else throw notShared(name);
-    byName.set(name, limiter);
+  const known = byName.get(name);
+  if (known !== undefined) return sameAsBefore(name, create, known) as Limiter;
+  const environmentKey = `weirgate:shared:${name}`;
+  const inherited = getEnvironmentData(environmentKey);
+  if (inherited === undefined && !isMainThread && ifMissing !== 'create') throw notShared(name);
+  const limiter = inherited ? sameAsBefore(name, create, attachHandle(inherited, undefined)) : runCreate(name, create);
+  if (inherited === undefined) {
+    if (!isPerProcess) markIfInCluster(memoryStoreOf(limiter) as MemoryStore);
+    passToWorkers(environmentKey, limiter.share());
   }
+  byName.set(name, limiter);
   return limiter as Limiter;
 }
 
-/** The warning comes with the first decision, since the limiter may yet be given to `withRedis`. */
-function warnIfInCluster(store: MemoryStore): void {
+/** It throws only when it is used, since it may yet be given to `withRedis`. */
+function markIfInCluster(store: MemoryStore): void {
   // Only a forked process has `send`, so no other loads node:cluster.
   if (!process.send || !(process.getBuiltinModule('node:cluster') as unknown as Cluster).isWorker) return;
-  store.warnsOfCluster = store.handle.warnsOfCluster = !store.holdsPermits && store.handle.hostFile === undefined;
+  const multiplies = store.handle.hostFile === undefined && store.gauge('redisUsers') === 0;
+  store.multipliesByWorker = store.handle.multipliesByWorker = multiplies;
 }
 
 function notShared(name: string): LimiterError {

@@ -1,34 +1,40 @@
 // From the options of `with` to a view. It runs for each request, so the usual input takes the fewest checks.
 import { isDate } from 'node:util/types';
 import { ALGORITHMS } from '../model/algorithms.js';
-import { fromDigits, invalidOption, MAX_TIME_MS, parseOptions } from '../model/input.js';
-import type { Spec, View } from '../model/spec.js';
-import { warnOnce } from '../model/warnings.js';
+import { DAY_MS, fromDigits, invalidOption, MAX_TIME_MS, parseOptions } from '../model/input.js';
+import type { View } from '../model/spec.js';
+import type { Store } from '../model/store.js';
 import { parseCapacity, parseChangedLimit } from './options.js';
 
-/** As milliseconds these lie between 1970 and 1973. */
-const UNIX_SECONDS = { least: 1e9, most: 1e11 };
+/** As milliseconds this is in January 1970, and as seconds in 2001. */
+const LEAST_UNIX_SECONDS = 1e9;
+const THIRTY_YEARS_MS = 30 * 365 * DAY_MS;
 
-function parseResetAt(given: unknown): number | undefined {
+function parseResetAt(given: unknown, { clock }: Store): number | undefined {
   if (given === undefined || given === null) return undefined;
   const timeMs = isDate(given) ? given.getTime() : fromDigits(given);
   if (typeof timeMs !== 'number' || !(timeMs >= 0 && timeMs <= MAX_TIME_MS)) {
     throw invalidOption('resetAt', given, 'a Date, or Unix time in milliseconds');
   }
-  if (timeMs >= UNIX_SECONDS.least && timeMs < UNIX_SECONDS.most && !isDate(given)) {
-    const message = `resetAt ${timeMs} looks like Unix seconds. It is read as milliseconds, and a past time is ignored.`;
-    warnOnce('WEIRGATE_RESET_AT_SECONDS', '', message);
+  if (
+    timeMs >= LEAST_UNIX_SECONDS &&
+    timeMs < THIRTY_YEARS_MS &&
+    Math.abs(timeMs * 1000 - clock.nowMs()) < THIRTY_YEARS_MS
+  ) {
+    throw invalidOption('resetAt', given, 'Unix milliseconds. This looks like seconds, so multiply it by 1000');
   }
   return Math.ceil(timeMs);
 }
 
+/** Only of a plain object, since a class can have more in its getters. */
 function hasOnlyLimit(given: unknown): given is { limit?: unknown } {
-  if (typeof given !== 'object' || given === null || Array.isArray(given)) return false;
+  if (typeof given !== 'object' || given === null || given.constructor !== Object) return false;
   for (const name in given) if (name !== 'limit') return false;
-  return true;
+  return !('burst' in given || 'capacity' in given || 'resetAt' in given);
 }
 
-export function parseView(spec: Spec, given: unknown): View {
+export function parseView(store: Store, given: unknown): View {
+  const { spec } = store;
   if (hasOnlyLimit(given))
     return { limit: parseChangedLimit(spec, given.limit), capacity: undefined, resetAtMs: undefined };
   const { kind } = spec;
@@ -39,6 +45,6 @@ export function parseView(spec: Spec, given: unknown): View {
   return {
     limit: parseChangedLimit(spec, options.limit),
     capacity: hasCapacity ? parseCapacity(kind, options) : undefined,
-    resetAtMs: parseResetAt(options.resetAt),
+    resetAtMs: viewOptions.includes('resetAt') ? parseResetAt(options.resetAt, store) : undefined,
   };
 }

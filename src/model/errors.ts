@@ -23,10 +23,13 @@ type Code =
 export class LimiterError extends Error {
   override readonly name = 'LimiterError';
   readonly code: Code;
+  /** On a wait that was given up: the least milliseconds after which the same call could pass, where that is known. */
+  declare readonly retryAfterMs?: number;
 
-  constructor(code: Code, message: string, options?: { cause?: unknown }) {
+  constructor(code: Code, message: string, options?: { cause?: unknown; retryAfterMs?: number | undefined }) {
     super(message, options);
     this.code = code;
+    if (options?.retryAfterMs !== undefined) this.retryAfterMs = options.retryAfterMs;
   }
 }
 

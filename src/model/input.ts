@@ -1,8 +1,8 @@
 // Checks on single values. Each failure names the thing, the value and what is accepted.
 import { inspect } from 'node:util';
+import { isDate } from 'node:util/types';
 import ms from 'ms';
 import { LimiterError } from './errors.js';
-import { warnOnce } from './warnings.js';
 
 type Code = 'ERR_INVALID_OPTION' | 'ERR_INVALID_ARGUMENT';
 
@@ -14,6 +14,12 @@ export const MAX_COUNT = 1e12;
 export const MAX_WAIT_MS = 36_525 * DAY_MS;
 /** Past this, in the 46th century, a time plus the longest block would not be exact in the kernel. */
 export const MAX_TIME_MS = 8e13;
+
+/** Says only what an object or a text is. It is for a place where a secret, such as a key, may have been put. */
+export function kindOf(value: unknown): unknown {
+  if (!value || typeof value === 'number' || typeof value === 'boolean') return value;
+  return value instanceof Promise ? 'a promise' : `a value of type ${Array.isArray(value) ? 'array' : typeof value}`;
+}
 
 export function invalid(code: Code, name: string, value: unknown, accepted: string): LimiterError {
   const shown = inspect(value, { depth: 0, maxStringLength: 60, maxArrayLength: 5, breakLength: Infinity });
@@ -30,7 +36,7 @@ export function invalidArgument(name: string, value: unknown, accepted: string):
 
 export function invalidKey(key: unknown): LimiterError {
   const hint = typeof key === 'object' && key !== null ? '. For an object or a Buffer, pass its text' : '';
-  return invalidArgument('key', key, `a string, a safe integer or a bigint${hint}`);
+  return invalidArgument('key', kindOf(key), `a string, a safe integer or a bigint${hint}`);
 }
 
 export function checkKey(key: unknown): void {
@@ -70,11 +76,6 @@ export function parseCount(name: string, value: unknown, least: number, most: nu
   throw invalidOption(name, value, `a whole number from ${least} to ${most}${why}`);
 }
 
-function warnOfCapitalM(name: string, value: string): void {
-  const message = `The ${name} ${inspect(value)} is read as minutes, not months. Write 'min' to say so. For a monthly quota, use fixedWindow({ limit, calendar: 'month' }).`;
-  warnOnce('WEIRGATE_DURATION_M', '', message);
-}
-
 export function parseDuration(
   name: string,
   value: unknown,
@@ -84,13 +85,13 @@ export function parseDuration(
 ): number {
   // `ms` reads bare digits as milliseconds, but whoever writes '20' too often means seconds.
   const hasUnit = typeof value === 'string' && /[a-z]/i.test(value);
+  if (hasUnit && CAPITAL_M.test(value)) {
+    throw invalid(code, name, value, "'m' or 'min' for minutes. For months, a fixedWindow takes calendar: 'month'");
+  }
   const exactMs = hasUnit ? ms(value.trim() as ms.StringValue) : value;
   if (typeof exactMs === 'number' && exactMs >= 0) {
     const wholeMs = Math.round(exactMs);
-    if (wholeMs >= leastMs && wholeMs <= mostMs) {
-      if (hasUnit && CAPITAL_M.test(value)) warnOfCapitalM(name, value);
-      return wholeMs;
-    }
+    if (wholeMs >= leastMs && wholeMs <= mostMs) return wholeMs;
   }
   if (typeof value === 'string' && DIGITS.test(value)) {
     throw invalid(
@@ -106,8 +107,12 @@ export function parseDuration(
   throw invalid(code, name, value, `milliseconds as a number, or text with a unit such as '15 min', ${range}${hint}`);
 }
 
-export function parseBlockMs(duration: unknown): number {
-  return parseDuration('duration', duration, 0, MAX_WAIT_MS, 'ERR_INVALID_ARGUMENT');
+/** How long a block lasts that is given as a duration, or as the time at which it ends. */
+export function parseBlockMs(given: unknown, clock: { nowMs(): number }): number {
+  if (!isDate(given)) return parseDuration('duration', given, 0, MAX_WAIT_MS, 'ERR_INVALID_ARGUMENT');
+  const durationMs = Math.max(0, Math.ceil(given.getTime() - clock.nowMs()));
+  if (durationMs <= MAX_WAIT_MS) return durationMs;
+  throw invalidArgument('end of a block', given, 'a Date within 100 years, or a duration');
 }
 
 /** `'true'` and `'false'` as booleans, as an environment variable gives them. Anything else stays as it is. */
@@ -132,6 +137,12 @@ export function parseName(value: unknown, code: Code): string {
   throw invalid(code, 'name', value, 'a string that is not empty');
 }
 
+/** False for what has no names of its own to check, and would pass for empty options: a promise, a Map, a signal. */
+function isOptionsObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== 'object' || value === null) return false;
+  return !('then' in value || Symbol.iterator in value || value instanceof AbortSignal || isDate(value));
+}
+
 /** Checks that `options` is an object with no names but the known ones. */
 export function parseOptions<const Name extends string>(
   owner: string,
@@ -139,12 +150,13 @@ export function parseOptions<const Name extends string>(
   known: readonly Name[],
   code: Code = 'ERR_INVALID_OPTION',
 ): Partial<Record<Name, unknown>> {
-  if (typeof options !== 'object' || options === null || Array.isArray(options)) {
-    throw invalid(code, `options of ${owner}`, options, `an object with any of: ${known.join(', ')}`);
+  if (!isOptionsObject(options)) {
+    const hint = typeof (options as PromiseLike<unknown> | null)?.then === 'function' ? '. Await it first' : '';
+    throw invalid(code, `options of ${owner}`, kindOf(options), `an object with any of: ${known.join(', ')}${hint}`);
   }
   for (const name of Object.keys(options)) {
     if (!known.includes(name as Name))
       throw invalid(code, `option name for ${owner}`, name, `one of: ${known.join(', ')}`);
   }
-  return options;
+  return options as Partial<Record<Name, unknown>>;
 }

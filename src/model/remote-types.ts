@@ -24,8 +24,8 @@ export interface RemoteLimiter {
   reserve(key?: KeyInput, cost?: Count): Promise<RemoteReservation>;
   /** Waits until the cost passes. */
   acquire(key?: KeyInput, options?: WaitInput): Promise<RemoteReservation>;
-  /** Denies the key for this long on every machine. It never shortens a block. */
-  block(key: KeyInput | undefined, duration: Duration): Promise<void>;
+  /** Denies the key on every machine, for this long or until this date. It never shortens a block. */
+  block(key: KeyInput | undefined, duration: Duration | Date): Promise<void>;
   /** Forgets one key's use and lifts its block. */
   reset(key?: KeyInput): Promise<void>;
   /**
@@ -118,11 +118,11 @@ export type RedisOptions = {
   client: RedisClient;
   /** The start of every Redis key. Default `'weirgate'`. */
   prefix?: string | undefined;
-  /** How long Redis may stay silent before a call is decided without it. Default 100 ms. */
+  /** How long Redis may stay silent before a call is decided without it. Default 1 s. */
   timeout?: Duration | undefined;
-  /** Who decides when Redis gives no answer. Default `'local'`: the limiter that is wrapped. */
+  /** Who decides when Redis gives no answer. Default `'deny'`, or with `instances` `'local'`: the limiter that is wrapped. */
   onFailure?: 'local' | 'allow' | 'deny' | undefined;
-  /** How many processes share the limit. In an outage each admits its share, rounded up. Default 1: the whole limit. */
+  /** How many processes share the limit. In an outage each then admits its share, rounded up. */
   instances?: Count | undefined;
 };
 

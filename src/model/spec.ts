@@ -32,6 +32,17 @@ export interface Spec {
   engine: EngineChoice;
 }
 
+/** Where a field of the spec is not named as its option is. */
+export const OPTION_NAMES: Partial<Record<keyof Spec, string>> = {
+  kind: 'algorithm',
+  windowMs: 'window',
+  alignsToClock: 'align',
+  ringLength: 'maxLimit',
+  blockForMs: 'blockFor',
+  evicts: 'whenFull',
+  isMaxKeysGiven: 'maxKeys',
+};
+
 /** What `update` can change. */
 export interface Limits {
   limit: number;

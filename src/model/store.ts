@@ -23,14 +23,22 @@ export type Cause =
   /** A leaky bucket's next place comes up after the caller's deadline. */
   | 'tooLate';
 
-/** Says where a charge went, so that a refund reaches that charge and no later one. */
-export interface Receipt {
-  /** Not always the one that was asked: in an outage it is the fallback's. */
-  readonly account: Account;
-  /** The window, segment or entry. */
+/** Where a charge went, so that a refund reaches that charge and no later one. */
+export interface ChargeId {
+  /** The window, segment or entry. For a bucket, the time. */
   readonly stamp: number;
   /** New each time the key leaves rest. */
   readonly life: number;
+  /** Its place in a bucket's history. Negative if it has none. */
+  readonly position: number;
+}
+
+/** What a charge can be given back with. */
+export interface Receipt extends ChargeId {
+  /** Not always the one that was asked: in an outage it is the fallback's. */
+  readonly account: Account;
+  /** In memory: the version of the limiter's settings that it was made under. */
+  readonly settings?: number;
   /** On an adaptive limiter's permit: says that its work has ended, which an undone charge does not. It counts once. */
   readonly report?: (wasOverloaded: boolean) => void;
   /** On a remote permit: calls back if the store stops holding it, at once if that has happened. */
@@ -51,7 +59,7 @@ export interface Answer extends Pick<Decision, 'allowed' | 'capacity' | 'remaini
 /** If it is allowed, a place in a leaky bucket, which comes up at `retryAtMs`. */
 export interface Booking extends Answer {
   /** For the store that made it. */
-  readonly position?: readonly number[];
+  readonly place?: readonly number[];
 }
 
 /** Keeps one thread's waiters from shutting out another's. */
@@ -73,11 +81,15 @@ export interface Account {
   readonly low: number;
 
   peek(cost: number): Eventually<Answer>;
-  /** Charges the cost if it fits. With `locksOut`, a denial starts the `blockFor` lockout. */
-  take(cost: number, locksOut: boolean): Eventually<Answer>;
+  /**
+   * Charges the cost if it fits. With `locksOut`, a denial starts the `blockFor` lockout. A charge that `isFinal` is
+   * undone at once or not at all, which saves a bucket from keeping its history.
+   */
+  take(cost: number, locksOut: boolean, isFinal?: boolean): Eventually<Answer>;
   /** Charges whether or not it fits. Undefined if the store had no room, or gave no answer. */
   charge(amount: number): Eventually<Receipt | undefined>;
-  refund(amount: number, receipt: Receipt): Eventually<void>;
+  /** `held` is what the charge still amounts to. */
+  refund(amount: number, receipt: Receipt, held: number): Eventually<void>;
 
   /** Remote accounts that give the same name can be charged together. Undefined for one that cannot. */
   partition?(): string | undefined;
@@ -109,6 +121,7 @@ export interface AccountClaim {
   readonly cost: number;
   /** The cost of all the claims on this store and key. */
   readonly jointCost: number;
+  readonly isFinal: boolean;
 }
 
 /** What is held or waits now, over all keys. */

@@ -45,6 +45,7 @@ export interface Stats {
   denied: number;
   /** Keys that are not at rest, counted by a scan of the table unless they are estimated. */
   keys: number;
+  /** The room for them: `maxKeys`, or less on a sliding log whose keys are too busy for that. */
   maxKeys: number;
   evicted: number;
   /** Denials for want of room in the table. */
@@ -95,8 +96,8 @@ export interface RateLimiter {
   reserve(key?: KeyInput, cost?: Count): Reservation;
   /** Waits until the cost passes. */
   acquire(key?: KeyInput, options?: WaitInput): Promise<Reservation>;
-  /** Denies the key for this long. It never shortens a block. */
-  block(key: KeyInput | undefined, duration: Duration): void;
+  /** Denies the key for this long, or until this date. It never shortens a block. */
+  block(key: KeyInput | undefined, duration: Duration | Date): void;
   /** Forgets one key's use and lifts its block. */
   reset(key?: KeyInput): void;
   /**
@@ -192,7 +193,7 @@ export type RateViewOptions = {
   burst?: Count | null | undefined;
   /** Leaky bucket. */
   capacity?: Count | null | undefined;
-  /** Fixed window: a window that this call opens ends then. A `Date`, or Unix milliseconds. */
+  /** Fixed window: when the key's window ends. An open one takes it if it is earlier, or its first. A `Date`, or Unix milliseconds. */
   resetAt?: Date | number | null | undefined;
 };
 
@@ -206,10 +207,10 @@ export type LimiterOptions = {
   limit: Count;
   /** For headers, errors and Redis keys. Default: the name given to `shared`, else `'default'`. */
   name?: string | undefined;
-  /** Room for at least this many keys at once. Default 1,000,000 for most rate limiters. */
+  /** Room for at least this many keys at once. Default 10,000,000 for a bucket or a fixed window. */
   maxKeys?: Count | undefined;
-  /** Whether a new key that finds no room replaces a lightly used one (default) or is denied. */
-  whenFull?: 'evict' | 'deny' | undefined;
+  /** Whether a new key that finds no room is denied (default) or replaces a lightly used one. */
+  whenFull?: 'deny' | 'evict' | undefined;
   clock?: 'precise' | 'coarse' | ManualClock | undefined;
   engine?: 'auto' | 'wasm' | 'js' | undefined;
   /** Pending `acquire` calls per thread. Default 10,000. */

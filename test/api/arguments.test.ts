@@ -38,7 +38,10 @@ describe.each(ENGINES)('bad arguments, %s', (engine) => {
   });
 
   it.each(Object.entries({ ...throwing, ...throwingOnKey }))('%s throws on a bad key', (_verb, call) => {
-    for (const key of NOT_KEYS) expect(() => call(key as never)).toThrow(invalid(`key: ${inspect(key)}`));
+    for (const key of NOT_KEYS) expect(() => call(key as never)).toThrow(invalid('Invalid key'));
+    for (const key of [{ token: 'secret' }, ['secret'], Object('secret'), Symbol('secret')]) {
+      expect(() => call(key as never)).toThrow(/^(?!.*secret)Invalid key/);
+    }
   });
 
   it.each(Object.entries(throwing))('%s throws on a bad cost', (_verb, call) => {
@@ -76,9 +79,25 @@ describe.each(ENGINES)('bad arguments, %s', (engine) => {
   });
 
   it('block throws on a bad duration', () => {
-    for (const duration of [undefined, null, -1, NaN, Infinity, '20', 'for ever', new Date(0)]) {
+    for (const duration of [undefined, null, -1, NaN, Infinity, '20', 'for ever']) {
       expect(() => limiter.block('k', duration as never)).toThrow(invalid(`duration: ${inspect(duration)}`));
     }
+  });
+
+  it('block throws on a bad date', () => {
+    for (const date of [new Date(NaN), new Date(8e15)])
+      expect(() => limiter.block('k', date)).toThrow(invalid('end of a block'));
+  });
+
+  it('shows no key that was put in the wrong place', async () => {
+    const calls = [
+      () => limiter.tryAcquireMany('secret' as never),
+      () => reserveAll({ limiter, key: 'secret' } as never),
+      () => reserveAll([[limiter, 'secret']] as never),
+      () => limiter.acquire(undefined, 'secret' as never),
+      () => permits.run((() => {}) as never, 'secret' as never),
+    ];
+    for (const call of calls) await expect((async () => call())()).rejects.toThrow(/^(?!.*secret)Invalid/);
   });
 
   it('claims must be a list of limiters, keys and costs', async () => {

@@ -58,7 +58,8 @@ describe.each([...KINDS, 'concurrency'] as const)('the options of %s', (kind) =>
     expect([limiter.name, limiter.engine]).toEqual(['default', 'wasm']);
     const { maxKeys, bytes } = limiter.stats();
     expect(bytes).toBeLessThanOrEqual(512 * 2 ** 20);
-    expect(maxKeys).toBe(kind === 'concurrency' ? 100_000 : 1_000_000);
+    const least = { concurrency: 100_000, slidingWindow: 2_000_000, slidingLog: 2_000_000 }[kind as string];
+    expect(maxKeys).toBeGreaterThanOrEqual(least ?? 10_000_000);
     expect([Boolean(limiter.tryAcquire('k', 5)), Boolean(limiter.tryAcquire('k', 5))]).toEqual([true, false]);
   });
 
@@ -106,7 +107,7 @@ it.each([
 
 it('keeps a large log within 1 GiB by default, and refuses a table past 2 GiB', () => {
   const { maxKeys, bytes } = slidingLog({ limit: 10_000, window: '1s' }).stats();
-  expect(maxKeys).toBe(1_000_000);
+  expect(maxKeys).toBeGreaterThan(2_000_000);
   expect(bytes).toBeLessThanOrEqual(2 ** 30);
   const tooLarge = { limit: 10, window: '1s', segments: 1000, maxKeys: 1_000_000 };
   expect(() => slidingWindow(tooLarge)).toThrow(limiterError('ERR_INVALID_OPTION', 'maxKeys', '2 GiB'));

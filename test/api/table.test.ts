@@ -35,7 +35,7 @@ describe.each(KINDS_ON_ENGINES)('the key table of a %s, %s', (kind, engine) => {
   });
 
   it.each([100, 1000])('of %i keys forgives no limit and lifts no block in a flood', (maxKeys) => {
-    const { limiter } = create({ maxKeys, blockFor: '1h' });
+    const { limiter } = create({ maxKeys, blockFor: '1h', whenFull: 'evict' });
     limiter.consume('limited', 3);
     limiter.block('blocked', '1h');
     limiter.consume('locked out', 2);
@@ -61,7 +61,7 @@ describe.each(KINDS_ON_ENGINES)('the key table of a %s, %s', (kind, engine) => {
   });
 
   it('evicts the least used key, and nothing for a peek', () => {
-    const { limiter } = create({ maxKeys: 1 });
+    const { limiter } = create({ maxKeys: 1, whenFull: 'evict' });
     limiter.consume('busy', 2);
     flood(limiter, 100);
     const { evicted } = limiter.stats();
@@ -70,8 +70,8 @@ describe.each(KINDS_ON_ENGINES)('the key table of a %s, %s', (kind, engine) => {
   });
 
   it.each([
-    ["under whenFull: 'deny'", { whenFull: 'deny' }, kind.endsWith('Bucket') ? 334 : 1000],
-    ['when every key is at its limit', { limit: 1 }, 1000],
+    ['by default', {}, kind.endsWith('Bucket') ? 334 : 1000],
+    ['when every key is at its limit', { limit: 1, whenFull: 'evict' }, 1000],
   ])('denies a new key %s, with no lockout', (_when, options, retryAfterMs) => {
     const { limiter, clock } = create({ blockFor: '1h', ...options });
     const passed = flood(limiter, 2000);
@@ -141,7 +141,7 @@ describe.each(KINDS_ON_ENGINES)('the key table of a %s, %s', (kind, engine) => {
   });
 
   it('forgets every key, block and count on clear, and keeps its settings', () => {
-    const { limiter } = create({});
+    const { limiter } = create({ whenFull: 'evict' });
     limiter.update(kind === 'leakyBucket' ? { capacity: 2 } : { limit: 2 });
     flood(limiter, 500);
     limiter.consume('used', 2);

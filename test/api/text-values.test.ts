@@ -1,6 +1,4 @@
 // Values as environment variables and databases give them. The conformance suite has those that every store takes.
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { describe, expect, it } from 'vitest';
 import { acquireAll, concurrency, reserveAll } from 'weirgate';
 import { WeirgateStore } from 'weirgate/express-rate-limit';
@@ -57,26 +55,14 @@ it('an option named in milliseconds takes digits, and a duration still does not'
 });
 
 describe('a lone capital M', () => {
-  /** The warning comes once, so each case has a process of its own, which evaluates the expression twice. */
-  async function run(expression: string): Promise<string[]> {
-    const program = `
-      import { fixedWindow, manualClock } from 'weirgate';
-      process.on('warning', ({ code }) => console.log(code));
-      const create = (options) => fixedWindow({ limit: 1, window: '1s', maxKeys: 1, clock: manualClock(), ...options });
-      const afterBlock = (limiter, duration) => (limiter.block('k', duration), limiter.peek('k'));
-      for (const round of [1, 2]) console.log(String((${expression}).resetAfterMs));`;
-    const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '--eval', program]);
-    return stdout.trim().split('\n').sort();
-  }
+  const create = (window: string) => rateLimiter('fixedWindow', { limit: 1, window }).limiter;
 
-  it.each(["create({ window: '1M' }).consume()", "create({ window: '1 M' }).consume()", "afterBlock(create(), '1M')"])(
-    'means minutes in %s, and warns once',
-    async (expression) => {
-      expect(await run(expression)).toEqual(['60000', '60000', 'WEIRGATE_DURATION_M']);
-    },
-  );
+  it.each(['1M', '1 M', ' 12M '])('throws in %j, since it may mean months', (duration) => {
+    expect(() => create(duration)).toThrow(limiterError('ERR_INVALID_OPTION', "'min'", "calendar: 'month'"));
+    expect(() => create('1s').block('k', duration)).toThrow(limiterError('ERR_INVALID_ARGUMENT', "'min'"));
+  });
 
-  it.each(['1m', '1 MIN', '60000MS'])('is not seen in %j', async (window) => {
-    expect(await run(`create({ window: '${window}' }).consume()`)).toEqual(['60000', '60000']);
+  it.each(['1m', '1 MIN', '60000MS'])('is not seen in %j', (window) => {
+    expect(create(window).consume().resetAfterMs).toBe(60_000);
   });
 });

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
-import { concurrency, fixedWindow, reserveAll } from 'weirgate';
+import { concurrency, reserveAll } from 'weirgate';
 import { runFixture } from '../threads/harness.js';
 import { KINDS_ON_ENGINES, limiterError, rateLimiter } from './limiters.js';
 
@@ -47,20 +47,14 @@ it('counts and reports a full table of permits', async () => {
 
 it('reports the first eviction', async () => {
   const heard = listen('WEIRGATE_EVICTED');
-  rateLimiter('fixedWindow', { name: 'small', limit: 9, window: '1h', maxKeys: 3 }).limiter.tryAcquireMany(manyKeys);
+  const options = { name: 'small', limit: 9, window: '1h', maxKeys: 3, whenFull: 'evict' } as const;
+  rateLimiter('fixedWindow', options).limiter.tryAcquireMany(manyKeys);
   expect(await heard()).toEqual([expect.stringMatching(/"small".*maxKeys \(3\)/)]);
 });
 
 it('refuses an unknown option of stats', () => {
   const { limiter } = rateLimiter('fixedWindow', { limit: 1, window: '1h' });
   expect(() => limiter.stats({ estimated: true } as never)).toThrow(limiterError('ERR_INVALID_OPTION', 'estimated'));
-});
-
-it('says once that a resetAt looks like seconds', async () => {
-  const heard = listen('WEIRGATE_RESET_AT_SECONDS');
-  const limiter = fixedWindow({ limit: 1, window: '1h', maxKeys: 1 });
-  for (const resetAt of [Date.now(), 1_900_000_000, 1_900_000_001]) limiter.with({ resetAt });
-  expect(await heard()).toEqual([expect.stringContaining('1900000000')]);
 });
 
 it('names `with` once to a program that makes limiters by the thousand', async () => {
@@ -76,8 +70,4 @@ it('frees a dropped limiter while its warning is still held', async () => {
     code: 'WEIRGATE_TABLE_FULL',
     stack: expect.stringMatching(/^LimiterWarning: .*table is full.*\n +at /),
   });
-});
-
-it('tells a cluster worker once that a shared rate limiter decides for its process alone', async () => {
-  expect(await runFixture('cluster-worker.js')).toEqual([expect.stringMatching(/"deciding".*per process.*host/)]);
 });

@@ -1,8 +1,10 @@
 import { describe, expect, it } from 'vitest';
+import { seededRandom } from '../seeded.js';
 import {
   type Backend,
   BUCKETS,
   countPassing,
+  HOUR_MS,
   KINDS,
   type Kind,
   type Limiter,
@@ -10,6 +12,7 @@ import {
   passes,
   passesAt,
   remaining,
+  rounds,
   WINDOWS,
 } from './backend.js';
 
@@ -107,6 +110,16 @@ function blockCases(backend: Backend, kind: Kind): void {
     expect([await passesAt(subject, 59_999), await passesAt(subject, 60_000, 10)]).toEqual([false, true]);
   });
 
+  it('blocks until a date, and not at all for one that has passed', async () => {
+    const { limiter, clock } = await open(backend, kind, { limit: 10, window: 1000 });
+    // Redis is told a duration, which the machine's clock works out.
+    await clock.set(Date.now());
+    await limiter.block('k', new Date(Date.now() + HOUR_MS) as never);
+    await limiter.block('other', new Date(Date.now() - HOUR_MS) as never);
+    expect(Math.abs((await limiter.peek('k')).retryAfterMs - HOUR_MS)).toBeLessThan(30_000);
+    expect(await passes(limiter, 1, 'other')).toBe(true);
+  });
+
   it('keeps use under a block, and lets it age', async () => {
     const subject = await open(backend, kind, { limit: 1, window: 10_000 });
     await subject.limiter.consume('k');
@@ -177,12 +190,69 @@ function bucketCases(backend: Backend, kind: Kind): void {
     expect(await countPassing(limiter, 16)).toBe(10);
   });
 
-  it('refunds in whole while the key has not been at rest, however late', async () => {
-    const subject = await open(backend, kind, { limit: 10, window: 1000 });
-    const reservation = await subject.limiter.reserve('k', 10);
-    for (const timeMs of [900, 1800, 2700]) expect(await passesAt(subject, timeMs, 9)).toBe(true);
-    await reservation.settle(3);
-    expect(await remaining(subject.limiter)).toBe(7);
+  it('refunds no more than if the true cost had been charged at first', async () => {
+    const subject = await open(backend, kind, { limit: 100, window: 60_000 });
+    const reservation = await subject.limiter.reserve('k', 100);
+    expect(await passesAt(subject, 59_400, 99)).toBe(true);
+    await reservation.settle(0);
+    expect(await countPassing(subject.limiter, 3)).toBe(1);
+  });
+
+  it('refunds in whole to a key that has stayed busy, however late', async () => {
+    const subject = await open(backend, kind, { limit: 100, window: 1000 });
+    const reservation = await subject.limiter.reserve('k', 50);
+    await passes(subject.limiter, 50);
+    for (let step = 1; step <= 40; step++) expect(await passesAt(subject, step * 300, 30)).toBe(true);
+    await reservation.settle(0);
+    expect(await remaining(subject.limiter)).toBe(50);
+  });
+
+  it('refunds in whole what it charged after a quiet spell', async () => {
+    const subject = await open(backend, kind, { limit: 100, window: 1000 });
+    await subject.limiter.reserve('k', 10);
+    await subject.clock.set(90);
+    const reservation = await subject.limiter.reserve('k', 99);
+    for (let step = 1; step <= 20; step++) expect(await passesAt(subject, 90 + step * 100, 10)).toBe(true);
+    await reservation.settle(19);
+    expect(await remaining(subject.limiter)).toBe(80);
+  });
+
+  it('refunds any number of charges made at once, in any order', async () => {
+    const { limiter } = await open(backend, kind, { limit: 60, window: 60_000 });
+    const reservations = [];
+    while (reservations.length < 60) reservations.push(await limiter.reserve('k'));
+    for (let index = 0; index < 60; index++) await reservations[(index * 37) % 60].settle(0);
+    expect(await remaining(limiter)).toBe(60);
+  });
+
+  it.each([1, 2, 3])('stays at or a little under the true costs with many calls open, seed %i', async (seed) => {
+    const [limit, windowMs] = [2000, 20_000];
+    const { limiter, clock } = await open(backend, kind, { limit, window: windowMs });
+    const random = seededRandom(seed);
+    const calls: { atMs: number; cost: number; settle?(cost: number): unknown }[] = [];
+    const gaps = [];
+    for (let step = 0, nowMs = 0; step < rounds(backend, 400); step++) {
+      nowMs += random(20) === 0 ? random(3000) : random(120);
+      await clock.set(nowMs);
+      const reservation = await limiter.reserve('k', 50);
+      if (reservation.allowed) calls.push({ atMs: nowMs, cost: 50, settle: reservation.settle });
+      const unsettled = calls.filter(({ settle }) => settle);
+      const ending = unsettled[random(unsettled.length + 4)];
+      if (ending?.settle) {
+        ending.cost = random(25);
+        await ending.settle(ending.cost);
+        ending.settle = undefined;
+      }
+      // The level had each cost been right from the start, in tokens times milliseconds.
+      let [level, lastMs] = [0, 0];
+      for (const { atMs, cost } of [...calls, { atMs: nowMs, cost: 0 }]) {
+        level = Math.max(0, level - (atMs - lastMs) * limit) + cost * windowMs;
+        lastMs = atMs;
+      }
+      gaps.push(limit - Math.ceil(level / windowMs) - (await remaining(limiter)));
+    }
+    expect(Math.min(...gaps)).toBe(0);
+    expect(gaps.reduce((sum, gap) => sum + gap) / gaps.length).toBeLessThan(limit / 10);
   });
 
   it('voids a refund once another has brought the key to rest', async () => {

@@ -96,6 +96,8 @@ function countCases(backend: Backend, kind: Kind): void {
     [{ limit: 1.5 }, /limit: 1\.5/],
     [{ limt: 5 }, /'limt'/],
     [5, /: 5\./],
+    [Promise.resolve({ limit: 5 }), /a promise.*Await/],
+    [new Map([['limit', 5]]), /an object with/],
     kind === 'fixedWindow' ? [{ resetAt: new Date(Number.NaN) }, /resetAt/] : [{ resetAt: 1 }, /'resetAt'/],
     kind === 'slidingLog' ? [{ limit: 101 }, /maxLimit/] : [{ limit: 1e12 + 1 }, /limit/],
   ])('refuses %o by name', async (numbers, message) => {
@@ -134,16 +136,61 @@ function bucketCases(backend: Backend, kind: Kind): void {
 }
 
 function resetAtCases(backend: Backend): void {
-  it('ends the window that a call opens, and leaves one that is open', async () => {
+  it('ends the window that a call opens, and never makes one that is open longer', async () => {
     const { limiter, clock } = await tenants(backend, 'fixedWindow');
     const until = (resetAtMs: number) => limiter.with({ limit: 2, resetAt: new Date(resetAtMs) });
     const endMs = 40 * 24 * HOUR_MS;
     expect(await until(endMs).consume('k')).toMatchObject({ allowed: true, resetAfterMs: endMs });
-    expect(await until(1000).consume('k')).toMatchObject({ allowed: true, resetAfterMs: endMs });
+    expect(await limiter.consume('k')).toMatchObject({ allowed: true, resetAfterMs: endMs });
     await clock.set(endMs - 1);
     expect(await until(2 * endMs).consume('k')).toMatchObject({ allowed: false, retryAfterMs: 1 });
     await clock.set(endMs);
     expect(await until(2 * endMs).consume('k', 2)).toMatchObject({ allowed: true, resetAfterMs: endMs });
+  });
+
+  it.each([{ window: '30d' }, { calendar: 'month' }])(
+    'admits one limit in a period that a late call opened, with %o',
+    async (rule) => {
+      const { limiter, clock } = await backend.create('fixedWindow', { limit: 100, ...rule } as never);
+      const [oldEndMs, newEndMs] = ['2026-01-15', '2026-02-15'].map(Date.parse);
+      await clock.set(oldEndMs + 30_000);
+      let passed = Number(await passes(limiter.with({ resetAt: oldEndMs })));
+      for (const timeMs of [oldEndMs + 60_000, newEndMs - 1]) {
+        await clock.set(timeMs);
+        for (const cost of [99, 1]) if (await passes(limiter.with({ resetAt: newEndMs }), cost)) passed += cost;
+      }
+      await clock.set(newEndMs);
+      expect([passed, await remaining(limiter)]).toEqual([100, 100]);
+    },
+  );
+
+  it('brings the end forward on a denied call, but not on a peek, and keeps the use', async () => {
+    const { limiter, clock } = await backend.create('fixedWindow', { limit: 1000, calendar: 'month' } as never);
+    const [nowMs, midnightMs, monthEndMs] = ['2026-03-02T12:00Z', '2026-03-03', '2026-04-01'].map(Date.parse);
+    await clock.set(nowMs);
+    await limiter.with({ resetAt: monthEndMs }).consume('k', 1000);
+    const daily = limiter.with({ limit: 10, resetAt: midnightMs });
+    const refusal = { allowed: false, remaining: 0, retryAfterMs: 12 * HOUR_MS };
+    expect(await daily.peek('k')).toMatchObject(refusal);
+    expect((await limiter.peek('k')).retryAfterMs).toBe(monthEndMs - nowMs);
+    expect(await daily.consume('k')).toMatchObject(refusal);
+    await clock.set(midnightMs);
+    expect(await countPassing(limiter.with({ limit: 10, resetAt: midnightMs + 24 * HOUR_MS }), 11)).toBe(10);
+  });
+
+  it('is read from a getter, and throws in seconds', async () => {
+    const { limiter, clock } = await tenants(backend, 'fixedWindow');
+    await clock.set(Date.UTC(2026, 0));
+    class Row {
+      limit = 3;
+      get resetAt() {
+        return Date.UTC(2026, 0) + 5000;
+      }
+    }
+    expect(await limiter.with(new Row()).consume('k')).toMatchObject({ capacity: 3, resetAfterMs: 5000 });
+    for (const resetAt of [1_800_000_000, '1800000000', new Date(1_800_000_000)]) {
+      expect(() => limiter.with({ resetAt })).toThrow(/resetAt.*seconds/);
+    }
   });
 
   it.each([-1, 0])('is ignored %i ms from now', async (fromNowMs) => {
@@ -167,6 +214,17 @@ export function viewCases(backend: Backend): void {
   ])('gives a bucket with burst %s, seen with limit 30 and burst %s, a burst of %i', async (own, burst, capacity) => {
     const { limiter } = await backend.create('tokenBucket', { limit: 10, window: HOUR_MS, burst: own });
     expect(await limiter.with({ limit: '30', burst }).peek('k')).toMatchObject({ capacity });
+  });
+
+  it('reads a burst that is a getter of its class', async () => {
+    const { limiter } = await backend.create('tokenBucket', { limit: 10, window: HOUR_MS });
+    class Row {
+      limit = 30;
+      get burst() {
+        return 4;
+      }
+    }
+    expect(await limiter.with(new Row()).peek('k')).toMatchObject({ capacity: 4 });
   });
 
   it.each(WINDOWS)("does not queue a %s's other callers behind a lower view", async (kind) => {

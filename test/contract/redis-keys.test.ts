@@ -8,9 +8,14 @@ import { useRedis } from '../redis/setup.js';
 import sample from './redis-keys.json';
 import { ask, dump, load, open, write } from './redis-sample.js';
 
-/** A state's third number, its life, is random unless it is 0. */
-function withoutLives(keys: object): unknown {
-  return JSON.parse(JSON.stringify(keys).replace(/"(\d+ \d+) [1-9]\d* /g, '"$1 life '));
+/** A state's third number, its life, is random unless it is 0. The release ignores leading zeros, and keys beside its own. */
+function asReleaseReads(keys: object): unknown {
+  const own = Object.fromEntries(Object.entries(keys).filter(([name]) => !/%(sent|history)/.test(name)));
+  return JSON.parse(
+    JSON.stringify(own)
+      .replace(/"(\d+ \d+) [1-9]\d* /g, '"$1 life ')
+      .replace(/ 0+(?=\d)/g, ' '),
+  );
 }
 
 describe.skipIf(!hasRedis).each(Object.entries(sample))('the released Redis keys of a %s', (rule, released) => {
@@ -27,6 +32,6 @@ describe.skipIf(!hasRedis).each(Object.entries(sample))('the released Redis keys
 
   it('are what the same calls write', async () => {
     await write(subject());
-    expect(withoutLives(await dump(redis.client))).toEqual(withoutLives(released.keys));
+    expect(asReleaseReads(await dump(redis.client))).toEqual(asReleaseReads(released.keys));
   });
 });

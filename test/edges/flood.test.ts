@@ -68,7 +68,7 @@ describe('10 million keys through a table of 100,000', { timeout: 180_000 }, () 
 
 describe.each(ENGINES)('a smaller flood on the %s engine', (engine) => {
   test.each(ALGORITHMS)('lets no limited or blocked key of a %s off', (_name, create) => {
-    const limiter = create({ limit: 5, window: '1h', maxKeys: 1000, engine, clock: manualClock() });
+    const limiter = create({ limit: 5, window: '1h', maxKeys: 1000, whenFull: 'evict', engine, clock: manualClock() });
     const forgiven = restrain(limiter, 5);
     expect(flood(limiter, 20_000)).toBe(20_000);
     expect(limiter.stats().evicted).toBeGreaterThan(18_000);

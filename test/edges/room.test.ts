@@ -9,19 +9,65 @@ function admitted(limiter, keys: Uint32Array): number {
 
 const keysUpTo = (count: number) => Uint32Array.from({ length: count }, (_, key) => key);
 
-test.each([tokenBucket, fixedWindow, slidingWindow, slidingLog])(
-  'a default $name keeps a million keys at their limit',
+test.each([tokenBucket, fixedWindow])(
+  'a default $name keeps ten million keys, in memory that comes in steps',
   (create) => {
-    const limiter = create({ limit: 1, window: '15 min', clock: manualClock() });
-    const keys = keysUpTo(1_000_000);
-    expect([admitted(limiter, keys), admitted(limiter, keys)]).toEqual([1_000_000, 0]);
-    expect(limiter.stats()).toMatchObject({ keys: 1_000_000, evicted: 0, full: 0 });
-    // The sample has over a thousand keys, so its error is about 2%.
-    expect(Math.abs(limiter.stats({ estimate: true }).keys - 1_000_000)).toBeLessThan(150_000);
-    limiter.clear();
-    expect([limiter.stats().keys, admitted(limiter, keys.subarray(0, 1000))]).toEqual([0, 1000]);
+    const limiter = create({ limit: 1, window: '30d', clock: manualClock() });
+    const keys = new Uint32Array(100_000).fill(1);
+    const admittedOf = (from: number, to: number) => {
+      let count = 0;
+      for (let first = from; first < to; first += keys.length) {
+        for (let index = 0; index < keys.length; index++) keys[index] = first + index;
+        count += admitted(limiter, keys);
+      }
+      return count;
+    };
+    const emptyBytes = process.memoryUsage.rss();
+    for (const [from, to, mostBytesEach] of [
+      [0, 1e6, 36],
+      [1e6, 3e6, 32],
+      [3e6, 1e7, 32],
+    ]) {
+      expect(admittedOf(from, to)).toBe(to - from);
+      expect((process.memoryUsage.rss() - emptyBytes) / to).toBeLessThan(mostBytesEach);
+    }
+    expect([0, 1.4e6, 9.8e6].map((from) => admittedOf(from, from + 2e5))).toEqual([0, 0, 0]);
+    expect(limiter.stats()).toMatchObject({ keys: 1e7, maxKeys: 1e7, evicted: 0, full: 0 });
   },
 );
+
+test('a default limiter shows that it has less room for keys that need a record', () => {
+  const limiter = tokenBucket({ limit: 1, window: '30d', clock: manualClock() });
+  admitted(limiter.with({ limit: 5 }), keysUpTo(50_000));
+  for (const estimate of [false, true]) expect(limiter.stats({ estimate }).maxKeys / 1e6).toBeCloseTo(2.7, 0);
+});
+
+test('a slidingLog takes memory by calls and not by cost, and shows the room that is left', () => {
+  const clock = manualClock();
+  const limiter = slidingLog({ limit: 10_000, window: '1h', clock });
+  const charge = (keyCount: number, cost: number) => {
+    clock.advance(1);
+    for (let key = 0; key < keyCount; key++) if (!limiter.tryAcquire(key, cost)) return key;
+    return keyCount;
+  };
+  expect([charge(50_000, 3000), charge(50_000, 1), limiter.peek(0).remaining]).toEqual([50_000, 50_000, 6999]);
+  expect(limiter.stats().maxKeys).toBeGreaterThan(2_000_000);
+
+  limiter.clear();
+  for (let call = 0; call < 9000; call++) charge(10, 1);
+  for (const estimate of [false, true]) expect(limiter.stats({ estimate }).maxKeys / 1000).toBeCloseTo(2.7, 0);
+});
+
+test.each([slidingWindow, slidingLog])('a default $name keeps a million keys at their limit', (create) => {
+  const limiter = create({ limit: 1, window: '15 min', clock: manualClock() });
+  const keys = keysUpTo(1_000_000);
+  expect([admitted(limiter, keys), admitted(limiter, keys)]).toEqual([1_000_000, 0]);
+  expect(limiter.stats()).toMatchObject({ keys: 1_000_000, evicted: 0, full: 0 });
+  // The sample has over a thousand keys, so its error is about 2%.
+  expect(Math.abs(limiter.stats({ estimate: true }).keys - 1_000_000)).toBeLessThan(150_000);
+  limiter.clear();
+  expect([limiter.stats().keys, admitted(limiter, keys.subarray(0, 1000))]).toEqual([0, 1000]);
+});
 
 test.each([10_000, 100_000])(
   'a default slidingLog of %i remembers light keys, and has room for heavy ones beside them',

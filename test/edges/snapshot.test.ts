@@ -23,7 +23,7 @@ const RULES = [
 function open(kind, options: object, clock: unknown, engine: 'wasm' | 'js' = 'wasm') {
   const { spec, limits } = internals.parseLimiterOptions(kind, { maxKeys: 100, ...options }, undefined);
   const time = internals.parseClock(clock);
-  return new internals.Engine(spec, internals.createMemory(spec, limits, { nowMs: time.nowMs() }), time, engine);
+  return new internals.Engine(spec, internals.createMemory(spec, limits, time.nowMs()).memory, time, engine);
 }
 
 function restored(bytes: Uint8Array, ...options: Parameters<typeof open>) {

@@ -102,7 +102,7 @@ describe.skipIf(!hasHost)('a host file', () => {
     const { directory, once, files } = machine();
     await once(use, RULE);
     overwrite(files()[0], 16, Uint8Array.of(7));
-    expect(openIn(directory)).toThrow(unavailable(/newer format 7.*up to 1/));
+    expect(openIn(directory)).toThrow(unavailable(/newer format 7.*up to 2/));
     expect(files()).toHaveLength(1);
   });
 

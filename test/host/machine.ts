@@ -14,9 +14,12 @@ export class Process {
   readonly exited: Promise<unknown>;
   #tasks = 0;
 
-  constructor(directory: string, execArgv: string[] = []) {
+  constructor(directory: string, execArgv: string[] = [], releaseCommit = '') {
     const options = { execArgv: ['--no-warnings', ...execArgv], stdio: ['ignore', 'pipe', 'inherit', 'ipc'] as never };
-    this.child = fork(new URL('./puppet.js', import.meta.url), [directory], { ...options, serialization: 'advanced' });
+    this.child = fork(new URL('./puppet.js', import.meta.url), [directory, releaseCommit], {
+      ...options,
+      serialization: 'advanced',
+    });
     this.exited = once(this.child, 'exit');
     onTestFinished(() => this.kill());
   }
@@ -54,6 +57,7 @@ export function machine() {
   return {
     directory,
     start,
+    startRelease: (commit: string) => new Process(directory, [], commit),
     entries,
     files: () => entries().filter((path) => path.endsWith('/counts')),
     /** Runs one task in a process of its own, and kills it. */

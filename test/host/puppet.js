@@ -3,8 +3,7 @@ import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import timers from 'node:timers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import * as weirgate from 'weirgate';
-import { host } from 'weirgate/host';
+import { importRelease } from '../../scripts/build-release.js';
 
 const STEPS = [
   'mkdirSync',
@@ -16,7 +15,11 @@ const STEPS = [
   'readdirSync',
   'closeSync',
 ];
-const [directory] = process.argv.slice(2);
+// With a release's commit, it is that release that it runs.
+const [directory, commit] = process.argv.slice(2);
+const load = (name) =>
+  commit && name.startsWith('weirgate') ? importRelease(name.replace('weirgate', '.'), commit) : import(name);
+const [weirgate, { host }] = await Promise.all([load('weirgate'), load('weirgate/host')]);
 const app = host('app', { directory });
 const seen = [];
 process.on('warning', ({ code, message }) => seen.push({ code, message }));
@@ -43,17 +46,24 @@ function stopIntervals() {
   syncBuiltinESMExports();
 }
 
+const lastOpened = {};
+
 const tools = {
   ...weirgate,
   app,
   host,
   directory,
   kept: {},
-  load: (name) => import(name),
+  load,
   signalAtStep,
   stopIntervals,
   warnings: () => nextTurn().then(() => seen),
-  open: ({ kind = 'fixedWindow', as = 'limit', ...options } = {}) => app.shared(as, () => tools[kind](options)),
+  /** With no options, as it was last opened. */
+  open({ as = 'limit', ...given } = {}) {
+    if (Object.keys(given).length > 0) lastOpened[as] = given;
+    const { kind = 'fixedWindow', ...options } = lastOpened[as];
+    return app.shared(as, () => tools[kind](options));
+  },
 };
 
 process.on('message', async ({ id, source, input }) => {

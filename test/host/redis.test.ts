@@ -48,7 +48,7 @@ describe.runIf(hasHost && hasRedis)('withRedis over a host limiter', () => {
   );
 
   it("in an outage the permits are the machine's, and a killed process's go to a waiter in another", async () => {
-    const { server, processes } = await setUp({ kind: 'concurrency', limit: 2 });
+    const { server, processes } = await setUp({ kind: 'concurrency', limit: 2 }, { instances: 1 });
     const [holder, waiter] = processes;
     await server.kill();
     await holder.run(async ({ kept }) => {

@@ -6,10 +6,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Get, Module } from '@nestjs/common';
 import { APP_GUARD, NestFactory } from '@nestjs/core';
-import { SkipThrottle, Throttle, ThrottlerGuard, ThrottlerModule } from '@nestjs/throttler';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { SkipThrottle, Throttle, ThrottlerGuard, ThrottlerModule, ThrottlerStorageService } from '@nestjs/throttler';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { host } from 'weirgate/host';
 import { WeirgateThrottlerStorage } from 'weirgate/nest';
+import { seededRandom } from '../seeded.js';
 import { get, statuses } from './client.js';
 import { listen, type Native } from './frameworks.js';
 
@@ -65,7 +66,11 @@ test.runIf(process.platform === 'linux')('with host, the counts are in its file'
   const app = host('nest', { directory });
   const storage = newStorage({ name: 'api', host: app });
   const hit = async () => (await storage.increment('k', HOUR_MS, 1, 0, 'default')).isBlocked;
-  expect([await hit(), await hit(), app.list()]).toMatchObject([false, true, [{ name: 'nest-throttler:api' }]]);
+  expect([await hit(), await hit(), app.list()]).toMatchObject([
+    false,
+    true,
+    [{ name: 'nest-throttler-hits:api' }, { name: 'nest-throttler:api' }],
+  ]);
 });
 
 test('throttlers that are given one key count apart', async () => {
@@ -95,6 +100,63 @@ test('a window ends after its own ttl, and a limit of 0 refuses with a finite wa
   expect(await storage.increment('z', 5000, 0, 5000, 'default')).toMatchObject({
     isBlocked: true,
     timeToBlockExpire: 5,
+  });
+});
+
+describe("beside the throttler's own storage", () => {
+  /** Asks both, and gives what a client would be told. */
+  function both() {
+    vi.useFakeTimers({ now: 1_700_000_000_000 });
+    const storages = [new ThrottlerStorageService(), newStorage()];
+    onTestFinished(() => void vi.useRealTimers());
+    return async (ttl: number, limit: number, blockDuration: number) => {
+      const records = await Promise.all(
+        storages.map((each) => each.increment('k', ttl, limit, blockDuration, 'default')),
+      );
+      const [own, ours] = records.map(({ isBlocked, totalHits, timeToBlockExpire }) =>
+        isBlocked ? `refused for ${timeToBlockExpire}` : `hit ${totalHits}`,
+      );
+      expect(ours).toBe(own);
+      return !records[1].isBlocked;
+    };
+  }
+
+  test.each([100, 30_000])("admits %i across a window's edge", async (limit) => {
+    const hit = both();
+    const storage = newStorage();
+    // The throttler's own takes too long for many hits.
+    const passes =
+      limit === 100
+        ? () => hit(1000, limit, 0)
+        : async () => !(await storage.increment('k', 1000, limit, 0, '')).isBlocked;
+    let passed = Number(await passes());
+    vi.advanceTimersByTime(925);
+    for (let ms = 0; ms < 150; ms++, vi.advanceTimersByTime(1)) {
+      for (let call = 0; call < limit / 50; call++) passed += Number(await passes());
+    }
+    expect(passed).toBe(limit + 1);
+  });
+
+  test.each([
+    [5000, 3, 0],
+    [5000, 3, 5000],
+    [5000, 3, 1500],
+    [5000, 12, 20_000],
+    [5000, 2.5, 5000],
+    [5000, 2.5, -1],
+    [5000, Infinity, 5000],
+    [5000, 2 ** 53 - 1, 5000],
+    [5000, 2, Infinity],
+    [0, 1, 0],
+    [0, 1, 5000],
+    [Infinity, 3, 2000],
+  ])('answers alike with a ttl of %d, a limit of %d and a block of %d', async (ttl, limit, blockDuration) => {
+    const hit = both();
+    const random = seededRandom(1);
+    for (let call = 0; call < 300; call++) {
+      await hit(ttl, limit, blockDuration);
+      vi.advanceTimersByTime(random(4) === 0 ? random(2500) : random(50));
+    }
   });
 });
 

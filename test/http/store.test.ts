@@ -125,9 +125,16 @@ test('a flood of one-hit keys does not evict a heavy user', () => {
   expect(store.increment('heavy').totalHits).toBe(6);
 });
 
+test('a key over its limit is not forgiven in a flood of others', () => {
+  const store = newStore({ maxKeys: 1000 });
+  for (let hit = 0; hit < 5; hit++) store.increment('over');
+  const hits = Array.from({ length: 5000 }, (_, key) => store.increment(`${key}`).totalHits);
+  expect([store.increment('over').totalHits, hits[0], Math.max(...hits) > 1e6]).toEqual([6, 1, true]);
+});
+
 test('windows that disagree are refused', () => {
   newStore({ name: 'twice' });
-  expect(() => newStore({ name: 'twice', windowMs: 5 })).toThrow(/windowMs: 5. Expected 600000/);
+  expect(() => newStore({ name: 'twice', windowMs: 5 })).toThrow(/exists already, with another window/);
   expect(() => newStore().init({ windowMs: 60_000 })).toThrow(/windowMs: 60000/);
   expect(() => newStore({ name: undefined })).toThrow(/Invalid name/);
 });

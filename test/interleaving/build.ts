@@ -25,7 +25,14 @@ function readSource(file: string, rewrite: Rewrite): string {
 
 /** Puts the views on the bus, and gives any limiter for more than twelve keys a small table of one row and a middle one of two. */
 function adapted(path: string, source: string): string {
-  if (path.endsWith('/engine/geometry.ts')) return replaceOnce(path, source, '[8192, 40_960]', '[1, 2]');
+  if (path.endsWith('/engine/geometry.ts')) {
+    const sizes = {
+      '[8192, 40_960]': '[1, 2]',
+      '[1_000_000, 3_000_000]': '[10]',
+      'TABLE_KEYS = 100_000': 'TABLE_KEYS = 90',
+    };
+    return Object.entries(sizes).reduce((text, [real, small]) => replaceOnce(path, text, real, small), source);
+  }
   if (!path.endsWith('/engine/views.ts')) return source;
   const watched = 'export const viewsOf = (buffer) => watchViews(plainViewsOf(buffer));\nfunction plainViewsOf(';
   return replaceOnce(path, source, 'export function viewsOf(', watched);

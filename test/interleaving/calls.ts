@@ -3,7 +3,8 @@
 import * as codes from '../../assembly/codes.js';
 import * as layout from '../../assembly/layout.js';
 import type { View } from '../../src/model/spec.js';
-import type { Engine, KeyHash, Receipt } from '../../src/stores/memory/engine/engine.js';
+import type { ChargeId } from '../../src/model/store.js';
+import type { Engine, KeyHash } from '../../src/stores/memory/engine/engine.js';
 import { type Router, routedBy } from './bus.js';
 
 const { BLOCK, BOOK, CHARGE, COUNTED, DESCRIBED, DRY, LEAVE, LOCKS_OUT, PASSED, REFUNDABLE, RESET, TABLE_FULL, TAKE } =
@@ -26,7 +27,7 @@ export interface Call {
 /** What a caller keeps of its last admission to a key. */
 export interface Holding {
   amount: number;
-  receipt: Receipt;
+  receipt: ChargeId;
   place?: number[];
 }
 
@@ -60,8 +61,10 @@ function run({ world, engine, keys, view }: Context, verb: number, amount: numbe
   return engine.run(verb, engine.select(world.key(keys[0]).hash), amount, view);
 }
 
-function noteCharge({ world, keys, view }: Context): void {
-  for (const key of keys) world.ownCapacities.set(key, view?.limit);
+function noteCharge({ world, engine, keys, view }: Context): void {
+  // A leaky bucket's capacity does not follow a view's limit.
+  const capacity = view && engine.floats[layout.CALL_CAPACITY >> 3];
+  for (const key of keys) world.ownCapacities.set(key, capacity);
 }
 
 function take(context: Context, modifiers: number): string {
@@ -72,7 +75,7 @@ function take(context: Context, modifiers: number): string {
 }
 
 function hold({ world, caller, engine, keys, amount }: Context, place?: number[]): void {
-  const receipt = world.holdsPermits ? { stamp: codes.NO_STAMP, life: 0 } : engine.lastReceipt();
+  const receipt = world.holdsPermits ? { stamp: codes.NO_STAMP, life: 0, position: -1 } : engine.lastCharge();
   caller.holdings.set(keys[0], { amount, receipt, place });
 }
 
@@ -108,18 +111,18 @@ const VERBS = {
     return Array.from(verdicts, (verdict) => (verdict ? ALLOWED : DENIED)).join(' ');
   },
   consume: (context: Context) => take(context, 0),
-  reserve: (context: Context) => take(context, REFUNDABLE),
+  reserve: (context: Context) => take(context, REFUNDABLE | codes.SETTLED_LATER),
   peek: (context: Context) => describe(context, run(context, TAKE | DESCRIBED | DRY, context.amount)),
   /** `settle(0)`, or the release of a permit. */
   refund({ world, caller, engine, keys }: Context) {
     const holding = caller.holdings.get(keys[0]);
-    if (holding) engine.refund(world.key(keys[0]).hash, holding.amount, holding.receipt);
+    if (holding) engine.refund(world.key(keys[0]).hash, holding.amount, holding.receipt, holding.amount);
     caller.holdings.delete(keys[0]);
     return DONE;
   },
   /** `settle` with an excess. */
   charge(context: Context) {
-    const answer = change(context, CHARGE, context.amount);
+    const answer = change(context, CHARGE | REFUNDABLE | codes.SETTLED_LATER, context.amount);
     if (answer === DONE && context.amount > 0) noteCharge(context);
     return answer;
   },

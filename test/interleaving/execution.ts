@@ -6,7 +6,7 @@ import { type Call, perform } from './calls.js';
 import { holdsKey, isCell, kindOf, PENDING, wordOf } from './structure.js';
 import type { World } from './world.js';
 
-const { ALLOWED_COUNT, BATCH, BLANK, EVICTED_COUNT, FULL_COUNT, HELD_CHUNKS, MAIN_IS_OPEN } = layout;
+const { ALLOWED_COUNT, BATCH, BLANK, EVICTED_COUNT, FULL_COUNT, HELD_CHUNKS, OPEN_TABLES } = layout;
 const { ROWS, SEAT_BYTES, SEAT_OWNERS, SEATS } = layout;
 /** In the host's area. A repeated access goes here, and finds what it found the first time. */
 const SCRATCH = 64;
@@ -62,7 +62,7 @@ interface Thread {
 /** Does another thread ever use this address while its value matters? */
 function isShared(at: number, ownSeatAt: number): boolean {
   if (at >= ROWS) return true;
-  if (at < SEATS) return at >= SEAT_OWNERS || (at >= MAIN_IS_OPEN && at < BLANK);
+  if (at < SEATS) return at >= SEAT_OWNERS || (at >= OPEN_TABLES && at < BLANK);
   const offset = (at - SEATS) % SEAT_BYTES;
   if (offset >= ALLOWED_COUNT && offset <= FULL_COUNT) return false;
   return at - offset !== ownSeatAt || (offset >= HELD_CHUNKS && offset < BATCH);

@@ -1,5 +1,5 @@
 // What the test build exports.
-export { firstRow, maxSteps } from '../../assembly/table/path.js';
+export { END_OF_PATH, firstRow, newKeysStepAfter } from '../../assembly/table/path.js';
 export { parseClock } from '../../src/clock/clock.js';
 export { parseLimiterOptions } from '../../src/limiters/options.js';
 export { Engine } from '../../src/stores/memory/engine/engine.js';

@@ -1,7 +1,7 @@
 // Larger scenarios, drawn from a seed: three callers, four calls each, and three keys that want two cells.
 import type { Kind } from '../../src/model/spec.js';
+import { seededRandom } from '../seeded.js';
 import { pinned, scenarioOf } from './scenarios.js';
-import { seededRandom } from './search.js';
 import type { Scenario } from './world.js';
 
 const KEYS = ['a', 'b', 'c'];

@@ -12,7 +12,7 @@ export interface Race extends Omit<Scenario, 'kind' | 'options'> {
 
 /** Two per 100 ms, in a table of two rows of four cells. */
 export function scenarioOf(race: Race, kind: Kind): Scenario {
-  const options: Record<string, unknown> = { limit: 2, maxKeys: 5 };
+  const options: Record<string, unknown> = { limit: 2, maxKeys: 5, whenFull: 'evict' };
   if (kind !== 'concurrency') options.window = 100;
   if (kind === 'leakyBucket') options.capacity = 2;
   if (kind === 'slidingWindow') options.segments = 2;

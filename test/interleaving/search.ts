@@ -1,4 +1,5 @@
 // Looks for a schedule that breaks a scenario: all those within a bound on preemptions, or some drawn from a seed.
+import { seededRandom } from '../seeded.js';
 import type { Build } from './build.js';
 import { type Call, parseCall } from './calls.js';
 import { Checker } from './checker.js';
@@ -49,15 +50,6 @@ function following(plan: Switch[], onLaterPoint?: (point: Point) => void): Sched
 
 function members(bits: number): number[] {
   return [0, 1, 2, 3].filter((threadId) => (bits >> threadId) & 1);
-}
-
-/** Whole numbers below a bound, by the Park-Miller generator. */
-export function seededRandom(seed: number): (below: number) => number {
-  let state = ((seed + 1) * 2654435761) % 2147483647;
-  return (below) => {
-    state = (state * 48271) % 2147483647;
-    return state % below;
-  };
 }
 
 export function titleOf(scenario: Scenario, engines: Engines): string {

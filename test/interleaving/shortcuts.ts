@@ -120,7 +120,7 @@ export const SHORTCUTS: Shortcut[] = [
   ]),
   shortcut('"full" after one scan', 'the free cell moves', 'fixedWindow', NO_ORDER, [
     ROOM,
-    'checksum === checksumOfPath(steps)',
+    'checksum === checksumOfPath(tables)',
     ALWAYS,
   ]),
   shortcut('"full" without another look at the time', 'time moves the free cell', 'fixedWindow', NO_ORDER, [
@@ -165,6 +165,13 @@ export const SHORTCUTS: Shortcut[] = [
     'fixedWindow',
     NO_ORDER,
     ['assembly/table/sweep.ts', 'kindOf(word) === PENDING', NEVER],
+  ),
+  shortcut(
+    'no search of a later table',
+    'two open the second main table',
+    'fixedWindow',
+    /^No sequential order|^One key/,
+    [PATH, 'table + 1 < openTables()', '(ANCHOR && !(SHORTCUT && table >= 0))'],
   ),
   shortcut('settings changed in place', 'a settings buffer is reused', 'tokenBucket', NO_ORDER, [
     'src/stores/memory/engine/settings.ts',

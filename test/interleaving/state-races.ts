@@ -79,14 +79,17 @@ export const VIEW_RACES: Race[] = [
   },
 ];
 
-/** Ten stamps, a millisecond apart: too many for a record, so that the key has a body. */
-function logged(key: string, caller = ''): string[] {
-  return Array.from({ length: 10 }, () => [`${caller}reserve ${key}`, 'advance 1']).flat();
+/** Charges a millisecond apart. Ten are too many for a record, so that the key has a body; eight fill the record. */
+function logged(key: string, caller = '', calls = 10): string[] {
+  return Array.from({ length: calls }, () => [`${caller}reserve ${key}`, 'advance 1']).flat();
 }
 
 const LOG = { limit: 14 };
+/** Charges of 3 take less room as runs. */
+const RUNS = { limit: 24 };
 /** These waits show each stamp. */
-const waitsOf = (key: string) => Array.from({ length: LOG.limit }, (_, index) => `peek ${key} ${index + 1}`);
+const waitsOf = (key: string, { limit } = LOG) =>
+  Array.from({ length: limit }, (_, index) => `peek ${key} ${index + 1}`);
 
 export const LOG_RACES: Race[] = [
   {
@@ -101,7 +104,7 @@ export const LOG_RACES: Race[] = [
     isLarge: true,
     isCold: true,
     options: LOG,
-    before: [...logged('a', '0: '), '1: consume b 11', 'advance 1'],
+    before: [...logged('a', '0: ', 9), ...logged('b', '1: ', 7), '1: consume b 2', 'advance 1'],
     callers: [['tryAcquire a'], ['reset a', 'consume b']],
     after: waitsOf('b'),
   },
@@ -117,13 +120,51 @@ export const LOG_RACES: Race[] = [
     name: 'two outgrow the record',
     isLarge: true,
     options: LOG,
-    before: ['consume a 9', 'advance 1'],
+    before: logged('a', '', 8),
     callers: [['tryAcquire a'], ['consume a 2']],
     after: waitsOf('a'),
+  },
+  {
+    name: 'a run grows while another thread appends it',
+    isLarge: true,
+    options: RUNS,
+    before: [...logged('a 3', '', 5), 'consume a'],
+    callers: [
+      ['advance 1', 'tryAcquire a'],
+      ['consume a 2', 'advance 1', 'consume a'],
+    ],
+    after: waitsOf('a', RUNS),
+  },
+  {
+    name: 'a run is refunded under an append',
+    isLarge: true,
+    options: RUNS,
+    before: [...logged('a 3', '', 2), '1: reserve a 3', 'advance 1', ...logged('a 3', '', 3)],
+    callers: [['tryAcquire a'], ['refund a', 'consume a']],
+    after: waitsOf('a', RUNS),
+  },
+  {
+    name: 'two turn a record to runs',
+    options: RUNS,
+    before: ['consume a 9', 'advance 1'],
+    callers: [['tryAcquire a'], ['consume a 2']],
+    after: waitsOf('a', RUNS),
   },
 ];
 
 export const BUCKET_RACES: Race[] = [
+  {
+    name: 'two late refunds share a history',
+    options: { limit: 10 },
+    before: ['0: reserve a 5', 'advance 30', '1: reserve a 6', 'advance 10', 'consume a'],
+    callers: [['refund a'], ['refund a', 'consume a']],
+  },
+  {
+    name: 'a history begins under a late refund',
+    options: { limit: 10 },
+    before: ['0: reserve a 10', 'advance 80'],
+    callers: [['refund a'], ['consume a 8', 'peek a']],
+  },
   {
     name: 'a settings buffer is reused',
     before: ['consume a 2', '1: update 4'],

@@ -138,8 +138,26 @@ export const RECORD_RACES: Race[] = [
 /** A table of 124 cells, more than a path reaches. A search that finds them busy spares later ones the trouble. */
 const OVERFULL = Array.from({ length: 140 }, (_, index) => `block k${index}@ 100000`);
 
-/** With a small table of one row, and a middle one of two. */
+/** Fills the tables in front, and a first main table of two rows. */
+const FIRST_MAIN_TABLE = Array.from({ length: 20 }, (_, index) => `block k${index} 100000`);
+const TWO_MAIN_TABLES = { ...DENY, maxKeys: 101 };
+
+/** With a small table of one row, and a middle one of two. For over 100 keys there is a second main table. */
 export const GROWTH_RACES: Race[] = [
+  {
+    name: 'two open the second main table',
+    isLarge: true,
+    options: TWO_MAIN_TABLES,
+    before: FIRST_MAIN_TABLE,
+    callers: [['consume a'], ['consume b', 'consume a']],
+  },
+  {
+    name: 'one key is inserted into both main tables',
+    isLarge: true,
+    options: TWO_MAIN_TABLES,
+    before: FIRST_MAIN_TABLE,
+    callers: [['tryAcquire a 2'], ['reset k12', 'reset k19', 'tryAcquire a 2']],
+  },
   {
     name: 'two open the main table',
     options: { maxKeys: 13 },

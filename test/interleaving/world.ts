@@ -65,7 +65,7 @@ export class World {
 
   constructor(build: Build, scenario: Scenario, engineNames: EngineName[]) {
     const { spec, limits } = build.parseLimiterOptions(scenario.kind, scenario.options, undefined);
-    const memory = build.createMemory(spec, limits, { nowMs: START_MS });
+    const { memory } = build.createMemory(spec, limits, START_MS);
     const buffer = build.bufferOf(memory);
     // With a fixed secret a schedule replays.
     const secret = createHash('shake256', { outputLength: layout.SECRET_BYTES }).digest();
@@ -120,7 +120,11 @@ export class World {
   /** How many cells a new key may choose from. */
   get reach(): number {
     this.#engines[0].js.identify(0);
-    return this.#build.maxSteps() * layout.CELLS_PER_ROW;
+    const { END_OF_PATH, newKeysStepAfter } = this.#build;
+    const tables = 1 + this.ints[layout.LATER_TABLE_COUNT >> 2];
+    let rows = 0;
+    for (let step = 0; step !== END_OF_PATH; step = newKeysStepAfter(step, tables)) rows++;
+    return rows * layout.CELLS_PER_ROW;
   }
 
   #lookAtAllChunks(): void {

@@ -13,18 +13,22 @@ export interface Meter {
   /** The whole milliseconds until no more than `use` is used. */
   msUntil(use: bigint, rate: bigint): bigint;
   charge(amount: bigint): Refund;
+  /** Whether a store may keep too little of this key's past to refund as exactly. */
+  readonly hasLongHistory?: boolean;
   forget(): void;
 }
 
 export const larger = (a: bigint, b: bigint) => (a > b ? a : b);
+const smaller = (a: bigint, b: bigint) => (a < b ? a : b);
 const divideUp = (dividend: bigint, divisor: bigint) => (dividend + divisor - 1n) / divisor;
 
 /** The level is the fraction `numerator / windowMs`. */
 class Bucket implements Meter {
   #numerator = 0n;
   #nowMs = 0n;
-  /** The charges made since the bucket was last empty. An earlier one has drained, and leaves nothing to refund. */
-  readonly #undrained = new Set<Refund>();
+  /** For each charge since the bucket was last empty, the lowest level since. A refund takes no more than that. */
+  #charges: { lowest: bigint }[] = [];
+  #highest = 0n;
 
   constructor(readonly windowMs: bigint) {}
 
@@ -35,7 +39,12 @@ class Bucket implements Meter {
 
   #lower(by: bigint): void {
     this.#numerator = larger(0n, this.#numerator - by);
-    if (this.#numerator === 0n) this.#undrained.clear();
+    for (const charge of this.#charges) charge.lowest = smaller(charge.lowest, this.#numerator);
+    if (this.#numerator === 0n) [this.#charges, this.#highest] = [[], 0n];
+  }
+
+  get hasLongHistory(): boolean {
+    return this.#charges.length > 8 || this.#highest > 2n ** 46n;
   }
 
   used(): bigint {
@@ -49,11 +58,17 @@ class Bucket implements Meter {
 
   charge(amount: bigint): Refund {
     this.#numerator += amount * this.windowMs;
-    const refund: Refund = (part) => {
-      if (this.#undrained.has(refund)) this.#lower(part * this.windowMs);
+    this.#highest = larger(this.#highest, this.#numerator);
+    const charge = { lowest: this.#numerator };
+    this.#charges.push(charge);
+    return (part) => {
+      const index = this.#charges.indexOf(charge);
+      if (index < 0) return;
+      const refunded = smaller(part * this.windowMs, charge.lowest);
+      for (const later of this.#charges.slice(index)) later.lowest -= refunded;
+      for (const earlier of this.#charges.slice(0, index)) earlier.lowest = smaller(earlier.lowest, charge.lowest);
+      this.#lower(refunded);
     };
-    this.#undrained.add(refund);
-    return refund;
   }
 
   forget(): void {

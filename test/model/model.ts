@@ -18,7 +18,7 @@ interface KeyState {
   blockedUntilMs: bigint;
   /** Until then a sliding log holds more hits than it has room for. */
   overflowsUntilMs: bigint;
-  /** Set by a refund into such a log, which may then count its oldest hits for too long. */
+  /** Set by a refund into such a log, or into a bucket with a long history. Either may then count for too long. */
   mayCountLong: boolean;
 }
 
@@ -135,8 +135,8 @@ export class Model {
     let excess: ModelCharge | undefined;
     let isSettled = false;
     const lowerTo = (amount: number) => {
+      state.mayCountLong ||= amount < charged && (state.overflowsUntilMs > this.#nowMs || !!state.meter.hasLongHistory);
       refund(BigInt(charged - amount));
-      state.mayCountLong ||= amount < charged && state.overflowsUntilMs > this.#nowMs;
       charged = amount;
     };
     return {

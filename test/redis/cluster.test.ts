@@ -1,19 +1,23 @@
-import type { Redis } from 'ioredis';
+import { Cluster, type Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { reserveAllAsync, withRedis } from 'weirgate/redis';
 import { KINDS } from '../conformance/backend.js';
-import { hasRedis, startCluster } from './server.js';
+import { HOST, hasRedis, startCluster } from './server.js';
 import {
   ALL_CLIENTS,
   CLIENTS,
+  catchWarnings,
   connect,
   connectToCluster,
   countAllowed,
+  countDegraded,
   local,
+  ownProxy,
   PATIENT,
   recovery,
   scriptCalls,
   times,
+  used,
 } from './setup.js';
 
 const TAGGED_KEYS = Array.from({ length: 30 }, (_, index) => `{same}${index}`);
@@ -97,6 +101,48 @@ describe.skipIf(!hasRedis)('Redis Cluster', () => {
       }
     });
 
+    it.each(['{app}', 'plain'])(
+      'is exact, and degrades nothing, while the slots of %s move under load',
+      async (prefix) => {
+        const options = { client: await connectToCluster(library, cluster.nodes), prefix: `${prefix}${library}` };
+        const limiters = (['tokenBucket', 'fixedWindow', 'slidingLog'] as const).map((kind) =>
+          withRedis(local(kind, { limit: 1000, window: '366d' }), options),
+        );
+        const [first, second, bystander] = limiters;
+        const round = async () => {
+          const [grant, decision] = await Promise.all([
+            reserveAllAsync([{ limiter: first, cost: 3 }, { limiter: second }]),
+            bystander.consume(),
+          ]);
+          await grant.reservations[0].settle(1);
+          expect([grant.allowed, countDegraded([...grant.reservations, decision]), first.stats().available]).toEqual([
+            true,
+            0,
+            true,
+          ]);
+        };
+        await round();
+        const nodes = admins();
+        const stored = await times(3, (node) => nodes[node].keys(`${options.prefix}:*`));
+        const owner = stored.findIndex((keys) => keys.some((key) => key.includes(first.name)));
+        const [source, target] = [nodes[owner], nodes[(owner + 1) % 3]];
+        const slot = await source.cluster('KEYSLOT', stored[owner].find((key) => key.includes(first.name)) as string);
+        await target.cluster('SETSLOT', slot, 'IMPORTING', await source.cluster('MYID'));
+        await source.cluster('SETSLOT', slot, 'MIGRATING', await target.cluster('MYID'));
+        let rounds = 1;
+        for (; (await source.cluster('COUNTKEYSINSLOT', slot)) > 0; rounds++) {
+          const [key] = await source.cluster('GETKEYSINSLOT', slot, 1);
+          await source.migrate(HOST, target.options.port as number, key, 0, 5000);
+          await round();
+        }
+        for (const node of [target, ...nodes])
+          await node.cluster('SETSLOT', slot, 'NODE', await target.cluster('MYID'));
+        await round();
+        const remaining = await times(3, async (index) => (await limiters[index].peek()).remaining);
+        expect(remaining).toEqual(Array(3).fill(1000 - rounds - 1));
+      },
+    );
+
     it('spreads keys over the nodes, and degrades only those of a node that is silent', async () => {
       const rule = local('fixedWindow', { name: `spread-${library}`, limit: 100 });
       const client = await connectToCluster(library, cluster.nodes);
@@ -114,6 +160,27 @@ describe.skipIf(!hasRedis)('Redis Cluster', () => {
       cluster.nodes[1].resume();
       await recovery(limiter, onSilentNode[0]);
     });
+  });
+
+  it('charges once when a node that ioredis reconnects to has lost a reply', async () => {
+    const single = await startCluster(1, ['--cluster-announce-ip', HOST]);
+    onTestFinished(async () => void (await single.stop()));
+    const [node] = single.nodes;
+    const proxy = await ownProxy(node);
+    const client = new Cluster([{ host: HOST, port: proxy.port }], {
+      natMap: () => ({ host: HOST, port: proxy.port }),
+      clusterNodeRetryStrategy() {
+        proxy.dropsReplies = false;
+        return 20;
+      },
+    }).on('error', () => {});
+    onTestFinished(() => client.disconnect());
+    const limiter = withRedis(local('fixedWindow', { limit: 100 }), { client, timeout: PATIENT });
+    catchWarnings();
+    await recovery(limiter);
+    proxy.dropsReplies = true;
+    await limiter.consume('k', 10);
+    expect(await used(limiter, 'k')).toBe(10);
   });
 
   it('stops mixing keys when a plain client meets a sharded server', async () => {

@@ -13,7 +13,12 @@ async function setUp() {
   const client = connect('ioredis', server.url, { retryStrategy: () => null });
   catchWarnings();
   const machine = (kind: Kind, rule: { limit: number; [option: string]: unknown }, options: object = {}) =>
-    withRedis(local(kind, { name: 'rule', window: '1d', ...rule }), { client, timeout: PATIENT, ...options });
+    withRedis(local(kind, { name: 'rule', window: '1d', ...rule }), {
+      client,
+      timeout: PATIENT,
+      onFailure: 'local',
+      ...options,
+    });
   return { server, client, machine };
 }
 
@@ -72,8 +77,8 @@ describe.skipIf(!hasRedis)('the local fallback', () => {
   it('knows what another thread of the process has seen, and adds up its stats', async () => {
     const { server, client } = await setUp();
     const rule = local('fixedWindow', { limit: 5 });
-    const limiter = withRedis(rule, { client, timeout: PATIENT });
-    const thread = await startThread(rule, { url: server.url, timeout: PATIENT });
+    const limiter = withRedis(rule, { client, timeout: PATIENT, onFailure: 'local' });
+    const thread = await startThread(rule, { url: server.url, timeout: PATIENT, onFailure: 'local' });
     let key = 0;
     // The threads find each other a moment after the second has started.
     await vi.waitUntil(async () => (await thread.ask({ key: ++key, calls: 8 })) && limiter.stats().denied > 0, 10_000);

@@ -111,7 +111,7 @@ describe.skipIf(!hasRedis)('an outage', () => {
     const client = connect(library, server.url);
     await recovery(withRedis(local('tokenBucket', { limit: 5 }), { client, timeout: PATIENT }));
     const [first, ...others] = Array.from({ length: 50 }, () =>
-      withRedis(local('tokenBucket', { limit: 5 }), { client }),
+      withRedis(local('tokenBucket', { limit: 5 }), { client, timeout: 100 }),
     );
     const warnings = catchWarnings();
     server.pause();
@@ -119,7 +119,7 @@ describe.skipIf(!hasRedis)('an outage', () => {
     const calls = others.map((limiter) => limiter.consume('k'));
     expect(others.map((limiter) => limiter.stats().pending)).toEqual(others.map(() => 0));
     expect([countDegraded(await Promise.all(calls)), warnings.length]).toEqual([49, 1]);
-    expect(others[0].stats()).toMatchObject({ allowed: 1, degraded: 1, available: false });
+    expect(others[0].stats()).toMatchObject({ denied: 1, degraded: 1, available: false });
     server.resume();
     await vi.waitUntil(() => others[0].stats().available, 10_000);
   });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { LEASE_TABLE_BYTES, type Lease, LeaseTable } from '../../src/stores/redis/lease-table.js';
+import { LEASE_TABLE_BYTES, type Lease, LeaseTable } from '../../src/stores/redis/leases/table.js';
 
 const HASH = { low: 0, high: 7 };
 const SLOT_BYTES = 112;

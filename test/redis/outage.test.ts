@@ -1,19 +1,24 @@
+import { inspect } from 'node:util';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { type RemoteLimiter, withRedis } from 'weirgate/redis';
+import { withRedis } from 'weirgate/redis';
 import { hasRedis } from './server.js';
-import { ALL_CLIENTS, connect, countAllowed, local, ownProxy, ownServer, PATIENT, recovery, times } from './setup.js';
+import {
+  ALL_CLIENTS,
+  connect,
+  countAllowed,
+  countDegraded,
+  local,
+  ownProxy,
+  ownServer,
+  PATIENT,
+  recovery,
+  times,
+  used,
+} from './setup.js';
 
 /** True if the call settles with no turn of the event loop, and so without waiting for anything. */
 function settlesAtOnce(call: Promise<unknown>): Promise<boolean> {
   return Promise.race([call.then(() => true), new Promise<boolean>((resolve) => setImmediate(resolve, false))]);
-}
-
-async function used(limiter: RemoteLimiter, key: string): Promise<number> {
-  const { capacity, remaining } = await vi.waitUntil(async () => {
-    const decision = await limiter.peek(key);
-    return decision.degraded ? undefined : decision;
-  }, 20_000);
-  return capacity - remaining;
 }
 
 describe.skipIf(!hasRedis).each(ALL_CLIENTS)('an outage on %s', (library) => {
@@ -21,17 +26,17 @@ describe.skipIf(!hasRedis).each(ALL_CLIENTS)('an outage on %s', (library) => {
     ['down at the start', 'kill', 'restart'],
     ['killed', 'kill', 'restart'],
     ['paused', 'pause', 'resume'],
-  ] as const)('degrades while Redis is %s, and replays nothing', async (when, begin, end) => {
+  ] as const)('refuses while Redis is %s, and charges none of that', async (when, begin, end) => {
     const server = await ownServer();
     if (when === 'down at the start') await server.kill();
     const client = connect(library, server.url);
-    const limiter = withRedis(local('fixedWindow', { limit: 30 }), { client });
+    const limiter = withRedis(local('fixedWindow', { limit: 30 }), { client, timeout: 100 });
     if (when !== 'down at the start') await recovery(limiter);
     await server[begin]();
 
     const decisions = await times(40, () => limiter.consume('k'));
     expect(decisions.every(({ degraded }) => degraded)).toBe(true);
-    expect(countAllowed(decisions)).toBe(30);
+    expect(countAllowed(decisions)).toBe(0);
     const sent = vi.spyOn(
       client as { evalsha(): void },
       (library.startsWith('ioredis') ? 'evalsha' : 'evalSha') as 'evalsha',
@@ -58,11 +63,55 @@ describe.skipIf(!hasRedis).each(ALL_CLIENTS)('an outage on %s', (library) => {
     expect(warn.mock.calls).toEqual([[expect.objectContaining({ code: 'ERR_STORE_UNAVAILABLE', message })]]);
   });
 
+  it.each(['OOM', 'NOPERM', 'unknown command'])('shows no key when Redis answers %s', async (answer) => {
+    const settings = { OOM: ['--maxmemory', '1'], NOPERM: ['--user', 'default', 'on', 'nopass', '+@all', '~other:*'] };
+    const server = await ownServer(settings[answer] ?? ['--rename-command', 'EVALSHA', '']);
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const limiter = withRedis(local('fixedWindow', { limit: 5 }), {
+      client: connect(library, server.url),
+      timeout: PATIENT,
+    });
+    const shown = inspect([await limiter.block('top secret', '1h').catch((error) => error), warn.mock.calls], {
+      depth: 9,
+    });
+    expect([warn.mock.calls.length, shown.includes(answer), /top|secret/.test(shown)]).toEqual([1, true, false]);
+  });
+
+  it('keeps the calls that it makes while it reconnects', async () => {
+    const server = await ownServer();
+    const proxy = await ownProxy(server);
+    const client = connect(library, proxy.url);
+    const limiter = withRedis(local('fixedWindow', { limit: 10 }), { client, timeout: PATIENT });
+    await recovery(limiter);
+    const reconnecting = new Promise((resolve) => client.once('reconnecting', resolve));
+    await proxy.cut();
+    await reconnecting;
+    const decisions = times(12, () => limiter.consume('k'));
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    await proxy.mend();
+    expect([countAllowed(await decisions), countDegraded(await decisions)]).toEqual([10, 0]);
+  });
+
+  it('gives back what Redis charged for a call that was refused since its reply came too late', async () => {
+    const proxy = await ownProxy(await ownServer());
+    const limiter = withRedis(local('fixedWindow', { limit: 10 }), {
+      client: connect(library, proxy.url),
+      timeout: 100,
+    });
+    await recovery(limiter);
+    await limiter.consume('k', 2);
+    proxy.delayMs = 400;
+    expect(await limiter.consume('k', 5)).toMatchObject({ allowed: false, degraded: true });
+    proxy.delayMs = 0;
+    await vi.waitUntil(async () => (await used(limiter, 'k')) === 2, 10_000);
+  });
+
   it('charges nothing for a first call that a paused server runs late', async () => {
     const server = await ownServer();
     const client = connect(library, server.url);
     await recovery(withRedis(local('fixedWindow', { limit: 1 }), { client }));
-    const limiter = withRedis(local('fixedWindow', { limit: 1 }), { client });
+    const limiter = withRedis(local('fixedWindow', { limit: 1 }), { client, timeout: 100 });
     server.pause();
     expect((await limiter.consume('k')).degraded).toBe(true);
     await new Promise((resolve) => setTimeout(resolve, 20));
@@ -89,7 +138,12 @@ describe.skipIf(!hasRedis).each([undefined, 10])('onFailure, with a lease of %s'
   async function offline(onFailure: 'local' | 'allow' | 'deny') {
     const server = await ownServer();
     await server.kill();
-    return withRedis(local('tokenBucket', { limit: 2 }), { client: connect('ioredis', server.url), onFailure, lease });
+    return withRedis(local('tokenBucket', { limit: 2 }), {
+      client: connect('ioredis', server.url),
+      timeout: 100,
+      onFailure,
+      lease,
+    });
   }
 
   it('local reserves, settles and waits on this machine', async () => {

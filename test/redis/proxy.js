@@ -6,7 +6,7 @@ import { HOST } from './server.js';
 /**
  * Commands reach the server at once, and each reply is held for `delayMs`. While `dropsReplies` is set, a reply ends its
  * connection instead: one that merely went missing would pair every later reply with the wrong command. Both can be
- * changed at any time. Call `stop` at the end.
+ * changed at any time. From `cut` until `mend` nothing listens. Call `stop` at the end.
  */
 export async function startProxy(serverPort, delayMs = 0) {
   const sockets = new Set();
@@ -33,14 +33,19 @@ export async function startProxy(serverPort, delayMs = 0) {
     });
   });
   await once(listener.listen(0, HOST), 'listening');
+  const { port } = listener.address();
+  async function cut() {
+    for (const socket of sockets) socket.destroy();
+    if (listener.listening) await once(listener.close(), 'close');
+  }
   const proxy = {
-    url: `redis://${HOST}:${listener.address().port}`,
+    port,
+    url: `redis://${HOST}:${port}`,
     delayMs,
     dropsReplies: false,
-    async stop() {
-      for (const socket of sockets) socket.destroy();
-      await once(listener.close(), 'close');
-    },
+    cut,
+    mend: () => once(listener.listen(port, HOST), 'listening'),
+    stop: cut,
   };
   return proxy;
 }

@@ -118,3 +118,12 @@ export async function scriptCalls(client: Redis): Promise<number> {
 export async function recovery(limiter: RemoteLimiter, key = 'probe'): Promise<void> {
   await vi.waitUntil(async () => !(await limiter.peek(key)).degraded, 20_000);
 }
+
+/** What Redis counts against the key, once it answers. */
+export async function used(limiter: RemoteLimiter, key: string): Promise<number> {
+  const { capacity, remaining } = await vi.waitUntil(async () => {
+    const decision = await limiter.peek(key);
+    return decision.degraded ? undefined : decision;
+  }, 20_000);
+  return capacity - remaining;
+}

@@ -122,13 +122,14 @@ describe.skipIf(!hasRedis)('withRedis', () => {
     ];
     for (const operate of operations) {
       await operate();
-      const [key] = await redis.client.keys(`*:ttl-${kind}:*`);
+      for (const key of await redis.client.keys(`*:ttl-${kind}:*`)) expect(await redis.client.pttl(key)).not.toBe(-1);
+      const [key] = await redis.client.keys(`*:ttl-${kind}:*:k`);
       const ttlMs = await redis.client.pttl(key);
       expect(ttlMs).toBeGreaterThanOrEqual(Math.max(1, (await limiter.peek('k')).resetAfterMs));
     }
     await limiter.reset('k');
     await limiter.peek('k');
-    expect(await redis.client.keys(`*:ttl-${kind}:*`)).toEqual([]);
+    expect(await redis.client.keys(`*:ttl-${kind}:*:k`)).toEqual([]);
   });
 
   it.each(KINDS)("degrades only the %s key that holds someone else's data, and leaves that", async (kind) => {

@@ -1,7 +1,7 @@
 import { Piscina } from 'piscina';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { attach, concurrency, manualClock, shared, tokenBucket } from 'weirgate';
-import { errorWith, fixture, spawn } from './harness.js';
+import { errorWith, fixture, runFixture, spawn } from './harness.js';
 
 const create = () => tokenBucket({ limit: 10, window: '1s', maxKeys: 10, clock: manualClock() });
 
@@ -17,8 +17,26 @@ function inChild({ Thread }, { source, input }) {
 }
 
 describe('shared', () => {
-  test('gives the first limiter for a repeated name', () => {
-    expect(shared('repeated', create)).toBe(shared('repeated', () => expect.unreachable()));
+  test('gives the first limiter for a repeated name, and throws if its options differ', () => {
+    const bucket = (options = {}) => shared('repeated', () => tokenBucket({ limit: 1, window: '1s', ...options }));
+    const first = bucket();
+    first.update({ limit: 5 });
+    // More than there would be address space for.
+    for (let again = 0; again < 20_000; again++) bucket({ window: 1000 });
+    expect(bucket()).toBe(first);
+    for (const [name, value] of Object.entries({ limit: 2, window: '2s', maxKeys: 5, blockFor: 1, clock: 'coarse' })) {
+      expect(() => bucket({ [name]: value })).toThrow(new RegExp(`"repeated" exists already, with another ${name}\\.`));
+    }
+    expect(() => shared('repeated', () => concurrency({ limit: 1 }))).toThrow('another algorithm');
+  });
+
+  test('throws in a cluster worker, unless a limit for each process is meant or Redis has the count', async () => {
+    const { primary, worker } = await runFixture('cluster-worker.js');
+    const isMeant = (use: string) => ['stats', 'perProcess', 'a store per process', 'withRedis'].includes(use);
+    expect(new Set(Object.values(primary))).toEqual(new Set(['works']));
+    for (const [use, outcome] of Object.entries(worker)) {
+      expect(outcome, use).toMatch(isMeant(use) ? /^works$/ : /^ERR_NOT_SHARED .*host\(.*perProcess: true/);
+    }
   });
 
   test('is one limiter in a worker, a nested worker and a pool', async () => {

@@ -50,7 +50,7 @@ describe.skipIf(!hasRedis)('a queue on Redis', () => {
     const server = await startRedis();
     await server.stop();
     const rule = local('fixedWindow', { limit: 3 });
-    const limiter = withRedis(rule, { client: connect('ioredis', server.url), timeout: 200 });
+    const limiter = withRedis(rule, { client: connect('ioredis', server.url), timeout: 200, instances: 1 });
     await limiter.peek('k');
     await times(6, () => codeOf(limiter.acquire('k', { timeout: '20s' })));
     expect(rule.stats()).toMatchObject({ allowed: 3, denied: 3 });

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
+import { acquireAll, concurrency } from 'weirgate';
 import { rateLimiter } from '../api/limiters.js';
 import { KINDS, type Kind } from '../conformance/backend.js';
 import { Timeline } from './timeline.js';
@@ -46,4 +47,36 @@ it.each([
     expect(await waitsMs(kind, own, scenario, timeouts)).toEqual(needed);
   });
   await fc.assert(property, { seed: 1, numRuns: 150 });
+});
+
+describe.each(['tokenBucket', 'fixedWindow', 'slidingWindow', 'slidingLog'] as const)(
+  'the error of a wait on a %s',
+  (kind) => {
+    it('says when the call could pass', async () => {
+      const { limiter, clock } = rateLimiter(kind, { limit: 1, window: 1000, maxWaiting: 1 });
+      limiter.consume('k');
+      clock.advance(200);
+      const timeout = { code: 'ERR_TIMEOUT', retryAfterMs: 800 };
+      await expect(limiter.acquire('k', { timeout: 100 })).rejects.toMatchObject(timeout);
+      await expect(acquireAll([{ limiter, key: 'k' }], { timeout: 100 })).rejects.toMatchObject(timeout);
+      const ahead = limiter.acquire('k');
+      await expect(limiter.acquire('k')).rejects.toMatchObject({ code: 'ERR_QUEUE_FULL', retryAfterMs: 1800 });
+      await expect(limiter.acquire('k', { cost: 2 })).rejects.not.toHaveProperty('retryAfterMs');
+      clock.advance(800);
+      await ahead;
+    });
+  },
+);
+
+it("says so for a leaky bucket's queue too, and not for a permit", async () => {
+  const { limiter } = rateLimiter('leakyBucket', { limit: 1, window: 1000, capacity: 2 } as never);
+  await limiter.acquire('k');
+  await expect(limiter.acquire('k', { timeout: 10 })).rejects.toMatchObject({
+    code: 'ERR_TIMEOUT',
+    retryAfterMs: 1000,
+  });
+  await expect(limiter.acquire('k', { cost: 2 })).rejects.toMatchObject({ code: 'ERR_QUEUE_FULL', retryAfterMs: 1000 });
+  const permits = concurrency({ limit: 1, maxKeys: 1 });
+  permits.tryAcquire();
+  await expect(permits.acquire(undefined, { timeout: 0 })).rejects.not.toHaveProperty('retryAfterMs');
 });

@@ -49,7 +49,7 @@ function addressHint({ key, options }: Request): string | undefined {
 
 export function peek(app: HostApp, request: Request): Result {
   return withOwnCounts(app, request.operands.LIMITER, (store) => {
-    const state = stateOf(store, request.key, parseView(store.spec, numbersOf(request.options)));
+    const state = stateOf(store, request.key, parseView(store, numbersOf(request.options)));
     const text = table(
       [
         ['NEXT CALL', 'left', ({ cause }) => (cause ? `denied: ${REASONS[cause]}` : 'allowed')],

@@ -1,6 +1,14 @@
 // The kernel's verbs for one key, with their results read out of the seat into values.
 import * as codes from '../../../assembly/codes.js';
-import { BOOKED, EPOCH, PERMITS_HELD, PLACE, PLACE_SPENT, TICKS_PER_MS } from '../../../assembly/layout.js';
+import {
+  BOOKED,
+  EPOCH,
+  PERMITS_HELD,
+  PLACE,
+  PLACE_SPENT,
+  SEEN_SETTINGS,
+  TICKS_PER_MS,
+} from '../../../assembly/layout.js';
 import type { View } from '../../model/spec.js';
 import type { Account, Answer, Booking, Cause, Receipt, Store, Turn } from '../../model/store.js';
 import type { KeyInput } from '../../model/types.js';
@@ -10,6 +18,7 @@ import type { Watchers } from './threads/watchers.js';
 import type { Tracker } from './tracking/tracker.js';
 
 const { BLOCK, BOOK, CHARGE, DESCRIBED, DRY, LEAVE, LOCKS_OUT, PASSED, REFUNDABLE, RESET, TABLE_FULL, TAKE } = codes;
+const SETTLEABLE = REFUNDABLE | codes.SETTLED_LATER;
 
 /** A place that is due already. */
 const AT_THE_FRONT = [0, 0];
@@ -59,14 +68,15 @@ export class MemoryAccount implements Account {
   #receipt(outcome: number, amount: number): Receipt | undefined {
     if ((outcome & PASSED) === 0) return undefined;
     if (this.store.holdsPermits) return this.holdPermits(amount);
-    const { stamp, life } = this.store.engine.lastReceipt();
-    return { account: this, stamp, life };
+    const { engine } = this.store;
+    const { stamp, life, position } = engine.lastCharge();
+    return { account: this, stamp, life, position, settings: engine.ints[SEEN_SETTINGS >> 2] };
   }
 
   /** The receipt for permits that the kernel has just granted. */
   holdPermits(amount: number): Receipt {
     this.store.engine.floats[PERMITS_HELD >> 3] += amount;
-    return { account: this, stamp: NO_RECEIPT.stamp, life: this.#lifeOfPermits() };
+    return { account: this, stamp: NO_RECEIPT.stamp, life: this.#lifeOfPermits(), position: -1, settings: 0 };
   }
 
   /** The kernel does not check a permit's receipt. Only a test's `resetAll` clears permits, and that makes them void. */
@@ -98,8 +108,8 @@ export class MemoryAccount implements Account {
     return this.#ask(TAKE | DESCRIBED | DRY, cost);
   }
 
-  take(cost: number, locksOut: boolean): Answer {
-    const answer = this.#ask(TAKE | DESCRIBED | REFUNDABLE | (locksOut ? LOCKS_OUT : 0), cost);
+  take(cost: number, locksOut: boolean, isFinal = false): Answer {
+    const answer = this.#ask(TAKE | DESCRIBED | (isFinal ? REFUNDABLE : SETTLEABLE) | (locksOut ? LOCKS_OUT : 0), cost);
     if (!answer.allowed) this.store.tracker?.noteLockout(this.key);
     return answer;
   }
@@ -112,16 +122,19 @@ export class MemoryAccount implements Account {
   }
 
   charge(amount: number): Receipt | undefined {
-    const receipt = this.#receipt(this.#run(CHARGE, amount), amount);
+    const receipt = this.#receipt(this.#run(CHARGE | SETTLEABLE, amount), amount);
     this.notify();
     return receipt;
   }
 
   /** Without a receipt it comes off whatever counts now. */
-  refund(amount: number, receipt = NO_RECEIPT): void {
-    if (this.store.holdsPermits && receipt !== NO_RECEIPT && receipt.life !== this.#lifeOfPermits()) return;
-    this.store.engine.refund(this, amount, receipt);
-    if (this.store.holdsPermits) this.store.engine.floats[PERMITS_HELD >> 3] -= amount;
+  refund(amount: number, receipt?: Receipt, held = amount): void {
+    const { engine, holdsPermits } = this.store;
+    if (holdsPermits && receipt !== undefined && receipt.life !== this.#lifeOfPermits()) return;
+    // After an `update`, nothing tells how fast a bucket has drained since the charge.
+    const isRateKnown = holdsPermits || held === Infinity || receipt?.settings === engine.settingsVersion();
+    engine.refund(this, amount, receipt ?? NO_RECEIPT, isRateKnown ? held : 0, this.view);
+    if (holdsPermits) engine.floats[PERMITS_HELD >> 3] -= amount;
     this.notify();
   }
 
@@ -146,22 +159,22 @@ export class MemoryAccount implements Account {
     const answer = this.#ask(BOOK, cost);
     if (answer.receipt === undefined) return answer;
     if (answer.retryAtMs <= deadlineMs || answer.retryAtMs <= clock.nowMs()) {
-      return { ...answer, position: [engine.floats[PLACE >> 3], engine.floats[(PLACE >> 3) + 1]] };
+      return { ...answer, place: [engine.floats[PLACE >> 3], engine.floats[(PLACE >> 3) + 1]] };
     }
-    engine.refund(this, cost, answer.receipt);
+    engine.refund(this, cost, answer.receipt, Infinity);
     return { ...answer, allowed: false, cause: 'tooLate', receipt: undefined };
   }
 
-  #leave(verb: number, cost: number, queuedCost: number, position: readonly number[], spent: number): Answer {
+  #leave(verb: number, cost: number, queuedCost: number, place: readonly number[], spent: number): Answer {
     const { floats } = this.store.engine;
-    floats.set(position, PLACE >> 3);
+    floats.set(place, PLACE >> 3);
     floats[PLACE_SPENT >> 3] = spent;
     floats[BOOKED >> 3] = queuedCost;
     return this.#ask(verb, cost);
   }
 
   leave(cost: number, queuedCost: number, booking: Booking | undefined, spent: number): Answer {
-    return this.#leave(LEAVE, cost, queuedCost, booking?.position ?? AT_THE_FRONT, spent);
+    return this.#leave(LEAVE, cost, queuedCost, booking?.place ?? AT_THE_FRONT, spent);
   }
 
   /** Could a caller whose place has come up leave now? */
@@ -171,7 +184,8 @@ export class MemoryAccount implements Account {
 
   /** Each `book` and `leave` charges anew for all that the queue has booked, so the latest receipt covers it all. */
   unbook(cost: number, booking: Booking, latest: Receipt | undefined): void {
-    this.refund(cost, latest ?? booking.receipt);
+    // A place that has not come up has not begun to drain, however old it is.
+    this.refund(cost, latest ?? booking.receipt, Infinity);
   }
 
   /** Wakes those who watch this key, in every thread. */

@@ -22,11 +22,11 @@ export interface HandleData {
   /** Set for a host limiter, which each thread opens for itself. */
   hostFile?: string;
   /** Set if it was made by `shared` in a cluster worker that did not say that it means a limit for each process. */
-  warnsOfCluster?: boolean;
+  multipliesByWorker?: boolean;
 }
 
-export function createHandle(spec: Spec, limits: Limits, clock: Clock): HandleData {
-  const memory = createMemory(spec, limits, { nowMs: clock.nowMs() });
+export function createHandle(wanted: Spec, limits: Limits, clock: Clock): HandleData {
+  const { memory, spec } = createMemory(wanted, limits, clock.nowMs());
   return {
     weirgateLayout: LAYOUT_VERSION,
     id: randomUUID(),

@@ -2,7 +2,8 @@
 import { COUNTED, DESCRIBED, DRY, LOCKS_OUT, PASSED, TABLE_FULL, TAKE } from '../../../assembly/codes.js';
 import { holdsPermits } from '../../model/algorithms.js';
 import type { Clock } from '../../model/clock.js';
-import type { EngineChoice, Limits, Spec, View } from '../../model/spec.js';
+import { LimiterError } from '../../model/errors.js';
+import { type EngineChoice, type Limits, type Spec, titleOf, type View } from '../../model/spec.js';
 import type { Answer, Receipt } from '../../model/store.js';
 import type { Decision, Key, KeyInput, Stats } from '../../model/types.js';
 import { type AccountStore, MemoryAccount } from './account.js';
@@ -15,7 +16,7 @@ import { restartEngine } from './engine/restart.js';
 import type { HandleData } from './handle.js';
 import { type Doorbell, Watchers } from './threads/watchers.js';
 import { Tracker } from './tracking/tracker.js';
-import { warnOfCluster, warnOfEviction, warnOfFullTable } from './warnings.js';
+import { warnOfEviction, warnOfFullTable } from './warnings.js';
 
 /** What a store needs where other processes share its memory. */
 export interface Processes extends Doorbell {
@@ -23,6 +24,13 @@ export interface Processes extends Doorbell {
   readonly reserve: Reserve;
   /** True if it freed any. It looks only if it has not just looked. */
   freeSeatsOfEnded(): boolean;
+}
+
+function notSharedInCluster(spec: Spec): LimiterError {
+  const message =
+    `${titleOf(spec)} would count in each cluster worker apart, which multiplies its limit. To share it, use ` +
+    "host('my-app') from 'weirgate/host'. If a limit for each process is meant, give it { perProcess: true }.";
+  return new LimiterError('ERR_NOT_SHARED', message);
 }
 
 export class MemoryStore implements AccountStore {
@@ -37,8 +45,8 @@ export class MemoryStore implements AccountStore {
   readonly watchers: Watchers;
   readonly tracker: Tracker | undefined;
   isClosed = false;
-  /** Until its first decision. A store that only backs up Redis is right to count by process. */
-  warnsOfCluster: boolean;
+  /** Each worker of a cluster has its own, and nobody meant that. One that only backs up Redis is right to. */
+  multipliesByWorker: boolean;
   readonly #processes: Processes | undefined;
   readonly #adaptive: AdaptiveLimit | undefined;
 
@@ -55,7 +63,7 @@ export class MemoryStore implements AccountStore {
       onFull: () => warnOfFullTable(handle),
       onEviction: () => warnOfEviction(handle),
     });
-    this.warnsOfCluster = handle.warnsOfCluster === true;
+    this.multipliesByWorker = handle.multipliesByWorker === true;
     this.tracker = handle.spec.track && new Tracker(this.engine, !this.holdsPermits);
     this.#processes = processes;
     this.watchers = new Watchers(this.engine.views.ints, processes);
@@ -63,6 +71,7 @@ export class MemoryStore implements AccountStore {
   }
 
   account(key: unknown, view: View | undefined): MemoryAccount {
+    this.checkShared();
     const adaptive = this.#adaptive;
     return adaptive ? new AdaptiveAccount(this, key, view, adaptive) : new MemoryAccount(this, key, view);
   }
@@ -73,12 +82,13 @@ export class MemoryStore implements AccountStore {
     return true;
   }
 
-  #warnOfCluster(): void {
-    this.warnsOfCluster = false;
-    warnOfCluster(this.handle);
+  /** Throws if a decision here would admit the limit once for each worker of a cluster. */
+  checkShared(): void {
+    if (this.multipliesByWorker) throw notSharedInCluster(this.spec);
   }
 
   #decide(verb: number, key: unknown, cost: number, view: View | undefined): Decision {
+    this.checkShared();
     const { engine } = this;
     const outcome = engine.runOn(verb, key, cost, view);
     const decision = engine.lastDecision(outcome);
@@ -88,20 +98,19 @@ export class MemoryStore implements AccountStore {
   // These four need no receipt, and so go straight to the kernel.
 
   tryAcquire(key: unknown, cost: number, view: View | undefined): boolean {
-    if (this.warnsOfCluster) this.#warnOfCluster();
+    this.checkShared();
     const allowed = this.engine.tryAcquire(key, cost, view);
     if (this.tracker !== undefined && !allowed) this.tracker.noteDenial(key as KeyInput);
     return allowed;
   }
 
   tryAcquireMany(keys: readonly Key[] | Uint32Array, verdicts: Uint8Array, view: View | undefined): void {
-    if (this.warnsOfCluster) this.#warnOfCluster();
+    this.checkShared();
     this.engine.tryAcquireMany(keys, verdicts, view);
     this.tracker?.noteBatch(keys, verdicts);
   }
 
   consume(key: unknown, cost: number, view: View | undefined): Decision {
-    if (this.warnsOfCluster) this.#warnOfCluster();
     const decision = this.#decide(TAKE | DESCRIBED | LOCKS_OUT | COUNTED, key, cost, view);
     if (this.tracker !== undefined && !decision.allowed) this.tracker.noteDenial(key as KeyInput);
     return decision;
@@ -113,6 +122,7 @@ export class MemoryStore implements AccountStore {
 
   /** A permit that is there for the taking needs no numbers. Any other case goes by way of the account. */
   tryPermit(key: unknown, cost: number, view: View | undefined): Receipt | undefined {
+    this.checkShared();
     const { engine } = this;
     if (this.#adaptive === undefined && (engine.runOn(TAKE, key, cost, view) & PASSED) !== 0) {
       engine.count(true);
@@ -136,7 +146,6 @@ export class MemoryStore implements AccountStore {
   }
 
   count({ allowed, cause }: Pick<Answer, 'allowed' | 'cause'>, key: KeyInput | undefined): void {
-    if (this.warnsOfCluster) this.#warnOfCluster();
     this.engine.count(allowed, cause === 'full');
     if (!allowed) this.tracker?.countDenial(key);
   }

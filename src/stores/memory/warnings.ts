@@ -5,7 +5,7 @@ import { warnOnce } from '../../model/warnings.js';
 import type { HandleData } from './handle.js';
 
 export function warnOfFullTable({ id, spec }: HandleData): void {
-  const busy = holdsPermits(spec) ? 'keys that hold permits' : 'keys that it may not forget';
+  const busy = holdsPermits(spec) ? 'keys that hold permits' : 'keys whose use still counts';
   const message = `${titleOf(spec)} refused a key because its table is full of ${busy}.`;
   warnOnce('WEIRGATE_TABLE_FULL', id, `${message} Raise maxKeys (${spec.maxKeys}). stats().full counts these.`);
 }
@@ -13,11 +13,4 @@ export function warnOfFullTable({ id, spec }: HandleData): void {
 export function warnOfEviction({ id, spec }: HandleData): void {
   const message = `${titleOf(spec)} forgot a key's use because its table is full.`;
   warnOnce('WEIRGATE_EVICTED', id, `${message} Raise maxKeys (${spec.maxKeys}). stats().evicted counts these.`);
-}
-
-export function warnOfCluster({ id, spec }: HandleData): void {
-  const message =
-    `${titleOf(spec)} counts in each cluster worker apart, so its limit is per process. To share it, use ` +
-    "host('my-app').shared from 'weirgate/host'. If a limit per process is meant, give shared { perProcess: true }.";
-  warnOnce('WEIRGATE_PER_PROCESS', id, message);
 }

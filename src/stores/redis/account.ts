@@ -4,12 +4,14 @@ import type { View } from '../../model/spec.js';
 import type { Account, AccountClaim, Answer, Booking, Cause, Receipt, Store, Turn } from '../../model/store.js';
 import type { Decision, KeyInput } from '../../model/types.js';
 import type { MemoryAccount } from '../memory/account.js';
-import type { NoReply, Outcome } from './exchange.js';
-import type { Fallback } from './fallback.js';
-import type { Leases } from './leases.js';
+import type { Leases } from './leases/leases.js';
+import type { Arrears } from './outages/arrears.js';
+import type { Debt } from './outages/debt.js';
+import type { AskLocal, Fallback } from './outages/fallback.js';
 import { Holding, type Permits } from './permits.js';
-import { type Reply, type Subject, VERBS, type Verb } from './script.js';
+import { NO_POSITION, type Reply, type Subject, VERBS, type Verb } from './script/script.js';
 import type { Sender } from './sender.js';
+import type { NoReply, Outcome, PendingCall } from './server/request.js';
 import { type Part, takeTogether } from './together.js';
 
 /** Nothing tells of a permit that another machine releases, so a waiter asks again after about this long. */
@@ -20,8 +22,16 @@ const NEAR_PLACE_MS = 100;
 export interface AccountStore extends Store {
   readonly sender: Sender;
   readonly fallback: Fallback;
+  readonly arrears: Arrears;
   readonly leases: Leases | undefined;
   readonly permits: Permits | undefined;
+}
+
+/** For a charge that Redis hears of through the arrears. */
+interface DebtReceipt extends Receipt {
+  readonly debt: Debt;
+  /** If the local limiter was charged too. */
+  readonly local: Receipt | undefined;
 }
 
 export type Finish<T> = (answer: Answer, cost: number, account: Account) => T;
@@ -78,26 +88,39 @@ export class RedisAccount implements Account {
   }
 
   peek(cost: number): Eventually<Answer> {
-    return this.ask(VERBS.PEEK, cost, asItIs);
+    return this.ask(VERBS.PEEK, cost, true, asItIs);
   }
 
-  take(cost: number, locksOut: boolean): Eventually<Answer> {
-    return this.ask(locksOut ? VERBS.TAKE : VERBS.TRY, cost, asItIs);
+  take(cost: number, locksOut: boolean, isFinal = false): Eventually<Answer> {
+    return this.ask(locksOut ? VERBS.TAKE : VERBS.TRY, cost, isFinal, asItIs);
   }
 
   /** `TAKE`, `TRY` or `PEEK`. Taking the next step along saves each decision a promise. */
-  ask<T>(verb: Verb, cost: number, finish: Finish<T>): Eventually<T> {
+  ask<T>(verb: Verb, cost: number, isFinal: boolean, finish: Finish<T>): Eventually<T> {
     const subject = this.#subject();
     const reply = this.store.leases?.replyAtOnce(subject, verb, cost);
-    if (reply === undefined) return this.#askRedis(subject, verb, cost, finish);
+    if (reply === undefined) return this.#askRedis(subject, verb, cost, isFinal, finish);
     return finish(this.#answer(subject, reply, verb), cost, this);
   }
 
-  #askRedis<T>(subject: Subject, verb: Verb, cost: number, finish: Finish<T>): Eventually<T> {
+  /** False if too many calls await an answer already. Otherwise what the key owes goes first. */
+  #makeWayFor(subject: Subject): boolean {
+    if (this.store.sender.isOverloaded()) return false;
+    this.store.arrears.sendAhead(subject);
+    return true;
+  }
+
+  #prepare(subject: Subject, verb: Verb, cost: number, isFinal: boolean, holding: Holding | undefined): PendingCall {
+    const call = this.store.sender.prepare(subject, verb, cost, 0, holding?.life);
+    return isFinal ? call : this.store.sender.addHistory(call);
+  }
+
+  #askRedis<T>(subject: Subject, verb: Verb, cost: number, isFinal: boolean, finish: Finish<T>): Eventually<T> {
     const { leases, sender, permits } = this.store;
-    if (sender.isOverloaded()) return finish(this.#degraded('backlog', subject, verb, cost), cost, this);
+    if (!this.#makeWayFor(subject)) return finish(this.#degraded('backlog', subject, verb, cost), cost, this);
     const holding = permits && verb !== VERBS.PEEK ? new Holding(this, subject, cost) : undefined;
-    const outcome = leases?.draw(subject, verb, cost) ?? sender.run(subject, verb, cost, 0, holding?.life);
+    const outcome =
+      leases?.draw(subject, verb, cost) ?? sender.send(this.#prepare(subject, verb, cost, isFinal, holding));
     return outcome.then((reply) => finish(this.#read(subject, verb, cost, reply, holding), cost, this));
   }
 
@@ -108,7 +131,7 @@ export class RedisAccount implements Account {
   }
 
   #answer({ capacity }: Subject, reply: Reply, verb: Verb, holding?: Holding): Answer {
-    const { allowed, waitMs, stamp, life } = reply;
+    const { allowed, waitMs, stamp, life, position } = reply;
     const { remaining, retryAfterMs, resetAfterMs } = decisionOf(reply, capacity);
     const { clock, permits } = this.store;
     const answer = {
@@ -119,7 +142,7 @@ export class RedisAccount implements Account {
       resetAfterMs,
       cause: causeOf(reply),
       retryAtMs: allowed ? 0 : clock.nowMs() + waitMs,
-      receipt: allowed && verb !== VERBS.PEEK ? (holding ?? { account: this, stamp, life }) : undefined,
+      receipt: allowed && verb !== VERBS.PEEK ? (holding ?? { account: this, stamp, life, position }) : undefined,
       fallback: undefined,
     };
     if (permits === undefined) return answer;
@@ -130,9 +153,21 @@ export class RedisAccount implements Account {
   }
 
   #degraded(why: NoReply, subject: Subject, verb: Verb, cost: number): Answer {
-    return this.store.fallback.answer(why, subject, cost, (local) =>
-      verb === VERBS.PEEK ? local.peek(cost) : local.take(cost, verb === VERBS.TAKE),
-    );
+    if (verb === VERBS.PEEK) return this.store.fallback.answer(why, subject, cost, (local) => local.peek(cost));
+    return this.#chargeFallback(why, subject, cost, (local) => local.take(cost, verb === VERBS.TAKE));
+  }
+
+  /** What a fallback admits is owed to Redis. A permit is not, since it ends by itself. */
+  #chargeFallback(why: NoReply, subject: Subject, cost: number, askLocal: AskLocal): Answer {
+    const { fallback, arrears, permits } = this.store;
+    const isUnrecordable = fallback.decidesLocally && !arrears.hasRoomFor(subject);
+    const answer = fallback.answer(isUnrecordable ? 'backlog' : why, subject, cost, askLocal);
+    if (!answer.allowed || permits !== undefined) return answer;
+    return { ...answer, receipt: this.#receiptFor(arrears.owe(subject, cost), answer.receipt) };
+  }
+
+  #receiptFor(debt: Debt, local: Receipt | undefined): DebtReceipt {
+    return { account: this, stamp: 0, life: 0, position: NO_POSITION, debt, local };
   }
 
   /** A lease saves the round trip that joining would cost. */
@@ -141,33 +176,35 @@ export class RedisAccount implements Account {
   }
 
   takeTogether(claims: readonly AccountClaim[], locksOut: boolean): Promise<Answer[] | undefined> {
-    const parts = claims.map(({ account, cost, jointCost }) =>
-      (account as RedisAccount).#part(cost, jointCost, locksOut),
-    );
-    return takeTogether(parts);
+    return takeTogether(claims.map((claim) => (claim.account as RedisAccount).#part(claim, locksOut)));
   }
 
-  #part(cost: number, jointCost: number, locksOut: boolean): Part {
+  #part({ cost, jointCost, isFinal }: AccountClaim, locksOut: boolean): Part {
     const subject = this.#subject();
-    const { sender, permits } = this.store;
-    const holding = permits && new Holding(this, subject, cost);
+    const holding = this.store.permits && new Holding(this, subject, cost);
     return {
-      call: sender.prepare(subject, locksOut ? VERBS.TAKE : VERBS.TRY, cost, 0, holding?.life),
+      call: this.#prepare(subject, locksOut ? VERBS.TAKE : VERBS.TRY, cost, isFinal, holding),
       jointCost,
-      isOverloaded: sender.isOverloaded(),
+      isOverloaded: !this.#makeWayFor(subject),
       read: (outcome, verb, readCost) => this.#read(subject, verb, readCost, outcome, holding),
     };
   }
 
-  async charge(amount: number): Promise<Receipt | undefined> {
-    const reply = await this.store.sender.run(this.#subject(), VERBS.CHARGE, amount);
-    return typeof reply === 'string' ? undefined : { account: this, stamp: reply.stamp, life: reply.life };
+  async charge(amount: number): Promise<Receipt> {
+    const subject = this.#subject();
+    const { arrears, fallback } = this.store;
+    const debt = await arrears.charge(subject, amount);
+    const isLocalsConcern = fallback.decidesLocally && !debt.isSettled;
+    return this.#receiptFor(debt, isLocalsConcern ? fallback.localAccount(subject).charge(amount) : undefined);
   }
 
-  async refund(amount: number, receipt: Receipt): Promise<void> {
+  async refund(amount: number, receipt: Receipt | DebtReceipt, held: number): Promise<void> {
     const subject = this.#subject();
-    const { sender, leases, permits } = this.store;
-    await (permits?.release(receipt as Holding, amount) ?? sender.refund(subject, amount, receipt));
+    const { arrears, leases, permits } = this.store;
+    if ('debt' in receipt) {
+      receipt.local?.account.refund(amount, receipt.local, held);
+      await arrears.forgive(receipt.debt, amount);
+    } else await (permits?.release(receipt as Holding, amount) ?? arrears.refund(subject, amount, receipt, held));
     leases?.forgetDenial(subject);
     this.#local.notify();
   }
@@ -182,23 +219,25 @@ export class RedisAccount implements Account {
   /** False if Redis gave no answer. */
   async change(verb: 'BLOCK' | 'RESET', amount: number): Promise<boolean> {
     const subject = this.#subject();
-    const { leases, sender } = this.store;
+    const { arrears, leases, sender } = this.store;
     // Before, so that unspent tokens do not come off the count that follows a reset. After, for a draw meanwhile.
     leases?.end(subject);
     if (typeof (await sender.run(subject, VERBS[verb], amount)) === 'string') return false;
     leases?.end(subject);
+    if (verb === 'RESET') arrears.forget(subject);
     this.#local.notify();
     return true;
   }
 
   async book(cost: number, queuedCost: number, deadlineMs: number): Promise<Booking> {
     const subject = this.#subject();
-    const { sender, fallback, clock } = this.store;
+    const { sender, clock } = this.store;
     const longestWaitMs = Math.max(0, Math.ceil(deadlineMs - clock.nowMs()));
-    const reply = sender.isOverloaded() ? 'backlog' : await sender.run(subject, VERBS.BOOK, cost, longestWaitMs);
+    const call = sender.addHistory(sender.prepare(subject, VERBS.BOOK, cost, longestWaitMs));
+    const reply = this.#makeWayFor(subject) ? await sender.send(call) : 'backlog';
     if (typeof reply === 'string') {
       const book = (local: MemoryAccount) => local.book(cost, queuedCost, local.store.clock.nowMs() + longestWaitMs);
-      return fallback.answer(reply, subject, cost, book);
+      return this.#chargeFallback(reply, subject, cost, book);
     }
     const answer = this.#answer(subject, reply, VERBS.BOOK);
     if (reply.allowed) return { ...answer, retryAtMs: reply.waitMs && clock.nowMs() + reply.waitMs };
@@ -209,8 +248,12 @@ export class RedisAccount implements Account {
     const subject = this.#subject();
     const { sender, fallback, clock, spec } = this.store;
     // The cost is booked already, so of what Redis has refused only a block applies.
-    const leaveLocally = (why: NoReply) =>
-      fallback.answer(why, subject, 0, (local) => local.leave(cost, queuedCost, booking, spent));
+    const leaveLocally = (why: NoReply): Answer => {
+      const answer = fallback.answer(why, subject, 0, (local) => local.leave(cost, queuedCost, booking, spent));
+      const booked = booking?.receipt as Receipt | DebtReceipt | undefined;
+      if (!answer.allowed || booked === undefined) return answer;
+      return { ...answer, receipt: 'debt' in booked ? this.#receiptFor(booked.debt, answer.receipt) : booked };
+    };
     if (booking?.fallback === 'local') return leaveLocally('unsent');
     const askedAtMs = clock.nowMs();
     const dueAtMs = booking?.retryAtMs ? booking.retryAtMs + (spent * spec.windowMs) / subject.limit : 0;
@@ -218,18 +261,20 @@ export class RedisAccount implements Account {
     const notDue = booking && dueInMs > 0 && { ...booking, allowed: false, receipt: undefined };
     const waitForPlace = notDue && ({ ...notDue, cause: 'notDue', retryAtMs: dueAtMs } as const);
     if (waitForPlace && dueInMs <= NEAR_PLACE_MS) return waitForPlace;
-    return sender.run(subject, VERBS.LEAVE, cost, dueInMs, queuedCost).then((reply) => {
-      if (typeof reply === 'string') return waitForPlace || leaveLocally(reply);
-      const answer = this.#answer(subject, reply, VERBS.LEAVE);
-      // From before the round trip, which would otherwise be added to every gap between callers.
-      return reply.allowed ? answer : { ...answer, retryAtMs: askedAtMs + reply.waitMs };
-    });
+    return sender
+      .send(sender.addHistory(sender.prepare(subject, VERBS.LEAVE, cost, dueInMs, queuedCost)))
+      .then((reply) => {
+        if (typeof reply === 'string') return waitForPlace || leaveLocally(reply);
+        const answer = this.#answer(subject, reply, VERBS.LEAVE);
+        // From before the round trip, which would otherwise be added to every gap between callers.
+        return reply.allowed ? answer : { ...answer, retryAtMs: askedAtMs + reply.waitMs };
+      });
   }
 
   peekLeave(): undefined {}
 
   unbook(cost: number, { receipt }: Booking): void {
-    if (cost > 0) receipt?.account.refund(cost, receipt);
+    if (cost > 0) receipt?.account.refund(cost, receipt, Infinity);
   }
 
   watch(onChange: () => void): () => void {

@@ -6,7 +6,7 @@ import { LimiterError } from '../../model/errors.js';
 import { titleOf } from '../../model/spec.js';
 import type { Account, Receipt } from '../../model/store.js';
 import { warnOnce } from '../../model/warnings.js';
-import { type Subject, VERBS } from './script.js';
+import { NO_POSITION, type Subject, VERBS } from './script/script.js';
 import type { Sender } from './sender.js';
 
 /** Two renewals in a row may fail. */
@@ -19,6 +19,7 @@ export class Holding implements Receipt {
   readonly account: Account;
   readonly subject: Subject;
   readonly stamp = 0;
+  readonly position = NO_POSITION;
   /** Its name in Redis. The caller chooses it, and so can give back a grant whose reply was lost. */
   readonly life = Math.floor(Math.random() * 2 ** 52);
   /** From before Redis last said that it has the grant. */

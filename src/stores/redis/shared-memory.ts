@@ -4,7 +4,7 @@ import { BroadcastChannel, threadId } from 'node:worker_threads';
 import { monotonicMs } from '../../clock/precise.js';
 
 /** The number is the version of the buffers' layouts. */
-const CHANNEL_NAME = 'weirgate:redis:4';
+const CHANNEL_NAME = 'weirgate:redis:5';
 
 interface Offer {
   id: string;

@@ -11,11 +11,12 @@ import type { Decision, KeyInput } from '../../model/types.js';
 import type { MemoryStore } from '../memory/store.js';
 import { type AccountStore, decisionOf, RedisAccount, subjectOf } from './account.js';
 import { Counters } from './counters.js';
-import { Fallback, type FallbackSettings } from './fallback.js';
-import { Leases } from './leases.js';
+import { Leases } from './leases/leases.js';
+import { Arrears } from './outages/arrears.js';
+import { Fallback, type FallbackSettings } from './outages/fallback.js';
+import { Refusals } from './outages/refusals.js';
 import { Permits } from './permits.js';
-import { Refusals } from './refusals.js';
-import { VERBS } from './script.js';
+import { VERBS } from './script/script.js';
 import { Sender, type SenderSettings } from './sender.js';
 
 /** The longest chain of calls that each start the next: a draw, a waiter's own charge, its refund, and the lease's. */
@@ -35,6 +36,7 @@ export class RedisStore implements AccountStore {
   readonly local: MemoryStore;
   readonly sender: Sender;
   readonly fallback: Fallback;
+  readonly arrears: Arrears;
   readonly leases: Leases | undefined;
   readonly permits: Permits | undefined;
   isClosed = false;
@@ -48,12 +50,13 @@ export class RedisStore implements AccountStore {
     if (onFailure === 'local' && permitTtlMs === undefined) sender.refusals = new Refusals(sharedId);
     this.spec = local.spec;
     this.local = local;
-    local.warnsOfCluster = false;
+    local.multipliesByWorker = false;
     local.addTo('redisUsers', 1);
     sender.tracker = local.tracker;
     this.sender = this.remote = sender;
     this.fallback = new Fallback(local, this.clock, settings, sender.refusals);
-    this.leases = leaseSize === undefined ? undefined : new Leases(sender, sharedId, leaseSize);
+    this.arrears = new Arrears(sender, this.clock, settings.instances);
+    this.leases = leaseSize === undefined ? undefined : new Leases(sender, this.arrears, sharedId, leaseSize);
     this.permits = permitTtlMs === undefined ? undefined : new Permits(sender, permitTtlMs);
     this.#counters = new Counters(sharedId);
   }
@@ -112,5 +115,6 @@ export class RedisStore implements AccountStore {
       await this.sender.drain();
       await nextTurn();
     }
+    await this.arrears.close();
   }
 }

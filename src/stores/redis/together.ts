@@ -1,7 +1,7 @@
 // Several claims as one atomic request.
 import type { Answer } from '../../model/store.js';
-import { CallExchange, type Outcome, type PendingCall } from './exchange.js';
-import { VERBS, type Verb } from './script.js';
+import { VERBS, type Verb } from './script/script.js';
+import { type Outcome, type PendingCall, PendingRequest } from './server/request.js';
 
 export interface Part {
   readonly call: PendingCall;
@@ -19,7 +19,7 @@ function send(calls: readonly PendingCall[]): Promise<Outcome[]> {
     call.jointCost = jointCosts.get(call.redisKey) as number;
     return call.sender.expect(call);
   });
-  new CallExchange(calls, Math.max(...calls.map(({ sender }) => sender.timeoutMs))).send();
+  new PendingRequest(calls, Math.max(...calls.map(({ sender }) => sender.timeoutMs))).send();
   return Promise.all(outcomes);
 }
 
@@ -40,7 +40,7 @@ export async function takeTogether(parts: readonly Part[]): Promise<Answer[] | u
     if (typeof outcome !== 'string')
       return read(outcome, passes || outcome.granted > 0 ? call.verb : VERBS.PEEK, call.amount);
     if (passes) return read(outcome, call.verb, call.amount);
-    // A refusal is asked for again in earnest, since a peek starts no lockout.
+    // A refusal is repeated as a `take`, since a peek starts no lockout.
     return looks[index].allowed ? (looks[index] as Answer) : read(outcome, call.verb, jointCost);
   });
 }

@@ -1,8 +1,8 @@
 // Keeps a waiter from being shut out by other threads and machines. lua/turn.lua has the rule.
 import { monotonicMs } from '../../clock/precise.js';
 import type { Turn } from '../../model/store.js';
-import type { PendingCall } from './exchange.js';
-import { type Call, type Subject, TURN_LASTS_MS, VERBS, type Verb } from './script.js';
+import { type Call, type Subject, TURN_LASTS_MS, VERBS, type Verb } from './script/script.js';
+import type { PendingCall } from './server/request.js';
 
 /** A shorter wait costs Redis nothing more, and holds up nobody. */
 const TURN_AFTER_MS = 100;

@@ -6,12 +6,14 @@ import * as layout from '../../../../assembly/layout.js';
 import { holdsPermits } from '../../../model/algorithms.js';
 import type { Clock } from '../../../model/clock.js';
 import type { Limits, Spec, View } from '../../../model/spec.js';
+import type { ChargeId } from '../../../model/store.js';
 import type { Decision, Key, Stats } from '../../../model/types.js';
 import { decideInBatches } from './batch.js';
 import { clearCounters, readCounter } from './counters.js';
 import { jsKernel, type Kernel, type TextKernel, wasmKernel, wasmReadsStrings } from './kernel.js';
 import { isShort, KeyStage } from './key-stage.js';
 import { type EngineOptions, importsFor } from './requests.js';
+import { roomFor } from './room.js';
 import { seatAddress, takeSeat } from './seats.js';
 import { changeSettings, copySettingsToSeat, type Settings } from './settings.js';
 import { restoreSnapshot, type Table, takeSnapshot } from './snapshot.js';
@@ -24,16 +26,12 @@ export interface KeyHash {
   readonly high: number;
 }
 
-/** Where a charge went. */
-export interface Receipt {
-  readonly stamp: number;
-  readonly life: number;
-}
-
 /** Refunds from whatever counts now, unchecked: for permits, and for a hit whose receipt was not kept. */
-export const NO_RECEIPT: Receipt = { stamp: codes.NO_STAMP, life: 0 };
+export const NO_RECEIPT: ChargeId = { stamp: codes.NO_STAMP, life: 0, position: -Infinity };
 
 const NOT_GIVEN = -1;
+/** See assembly/algorithms/fixed-window.ts. */
+const GIVEN_END_MARK = 0.5;
 const EPOCHS = layout.EPOCH_LABELS * layout.SWEEP_SLICES;
 
 export class Engine {
@@ -114,7 +112,7 @@ export class Engine {
     const { floats } = this;
     floats[layout.VIEW_LIMIT >> 3] = view.limit ?? NOT_GIVEN;
     floats[layout.VIEW_CAPACITY >> 3] = view.capacity ?? NOT_GIVEN;
-    floats[layout.VIEW_RESET_AT >> 3] = Math.ceil((view.resetAtMs ?? NOT_GIVEN) * layout.TICKS_PER_MS);
+    floats[layout.VIEW_RESET_AT >> 3] = Math.ceil((view.resetAtMs ?? NOT_GIVEN) * layout.TICKS_PER_MS) - GIVEN_END_MARK;
     return codes.VIEWED;
   }
 
@@ -155,18 +153,26 @@ export class Engine {
     return this.#kernel.run(modified, this.stage(key));
   }
 
-  refund(hash: KeyHash, amount: number, receipt: Receipt): void {
-    this.floats[layout.RECEIPT_STAMP >> 3] = receipt.stamp;
-    this.ints[layout.RECEIPT_LIFE >> 2] = receipt.life;
-    this.run(codes.REFUND, this.select(hash), amount);
+  /** `held` is what the charge still amounts to. */
+  refund(hash: KeyHash, amount: number, charge: ChargeId, held: number, view?: View): void {
+    this.floats[layout.RECEIPT_STAMP >> 3] = charge.stamp;
+    this.ints[layout.RECEIPT_LIFE >> 2] = charge.life;
+    this.floats[layout.RECEIPT_POSITION >> 3] = charge.position;
+    this.floats[layout.RECEIPT_HELD >> 3] = held;
+    this.run(codes.REFUND, this.select(hash), amount, view);
   }
 
   lastHash(): KeyHash {
     return { low: this.ints[layout.HASH_LOW >> 2], high: this.ints[layout.HASH_HIGH >> 2] };
   }
 
-  lastReceipt(): Receipt {
-    return { stamp: this.floats[layout.RECEIPT_STAMP >> 3], life: this.ints[layout.RECEIPT_LIFE >> 2] };
+  lastCharge(): ChargeId {
+    const { floats, ints } = this;
+    return {
+      stamp: floats[layout.RECEIPT_STAMP >> 3],
+      life: ints[layout.RECEIPT_LIFE >> 2],
+      position: floats[layout.RECEIPT_POSITION >> 3],
+    };
   }
 
   lastUsed(): number {
@@ -283,11 +289,12 @@ export class Engine {
   stats({ estimate = false }: { estimate?: boolean | undefined } = {}): Stats {
     const { views } = this;
     this.#readClock();
+    const keys = Math.round(this.#kernel.countBusyKeys(estimate));
     return {
       allowed: readCounter(views, layout.ALLOWED_COUNT),
       denied: readCounter(views, layout.DENIED_COUNT),
-      keys: Math.round(this.#kernel.countBusyKeys(estimate)),
-      maxKeys: this.#spec.maxKeys,
+      keys,
+      maxKeys: roomFor(this.#spec, this.#kernel, views.ints, keys, estimate),
       evicted: readCounter(views, layout.EVICTED_COUNT),
       full: readCounter(views, layout.FULL_COUNT),
       limit: this.limit(),

@@ -12,18 +12,25 @@ export const MAX_KEYS = 10_000_000;
 /** Kept free for the area of `track`, and for rounding. */
 const MAX_EXTRA_BYTES = 4 * 2 ** 20;
 
-const DEFAULT_KEYS = 1_000_000;
+/** The main tables are sized so that a limiter opens the next one only past each of these numbers of keys. */
+const KEYS_BEFORE_NEXT_TABLE = [1_000_000, 3_000_000];
+/** What is left over for a table smaller than this goes to the one before it. */
+const LEAST_TABLE_KEYS = 100_000;
+/** The default where a process may reserve only so much address space. */
+export const FRUGAL_KEYS = KEYS_BEFORE_NEXT_TABLE[0];
 /** Each key has room for the permits of 256 threads, which makes it large. */
 const DEFAULT_PERMIT_KEYS = 100_000;
-/** For the cells and records, and as much again for the bodies of a sliding log. */
+/** A sliding log has as much again for its bodies. */
 const DEFAULT_BYTES = 512 * 2 ** 20;
+/** Of DEFAULT_BYTES, for a bucket. */
+const DEFAULT_HISTORIES = 1_000_000;
 const LEAST_BODY_BYTES = 256 * 2 ** 20;
 
 const CELLS_PER_KEY = 1.5;
 /** Where the usual number would not fit in MAX_BYTES. */
 const LEAST_CELLS_PER_KEY = 1.25;
 const BYTES_PER_CELL = (layout.ROW_BYTES + 4) / layout.CELLS_PER_ROW;
-/** The two tables in front of the main one, of 0.5 and 2.5 MiB. A limiter has them if they could not hold its keys. */
+/** The two tables in front of the main ones, of 0.5 and 2.5 MiB. A limiter has them if they could not hold its keys. */
 const [SMALL_ROWS, MIDDLE_ROWS] = [8192, 40_960];
 const FRONT_ROWS = SMALL_ROWS + MIDDLE_ROWS;
 /** A seat holds up to three. The rest make sure that some are free. */
@@ -43,13 +50,12 @@ export interface Pool {
 }
 
 export interface Geometry {
-  /** Both 0 if there is only the main table. */
+  /** Both 0 if there is only a main table. */
   smallRows: number;
   middleRows: number;
-  mainRows: number;
-  mainAt: number;
+  mainTables: { at: number; rows: number }[];
   pathLengthsAt: number;
-  /** That of records, then those of bodies. */
+  /** That of records, then those of bodies or that of histories. */
   pools: Pool[];
   planesAt: number;
   planeBytes: number;
@@ -97,9 +103,18 @@ export function mostKeys(kind: Kind, ringLength: number): number {
   return Math.min(MAX_KEYS, Math.floor(mostCells(kind, ringLength) / LEAST_CELLS_PER_KEY));
 }
 
+/** Whether a plain key needs no record. */
+function packsKeys(kind: Kind): boolean {
+  return ALGORITHMS[kind].frees === 'evenly' || ALGORITHMS[kind].endsAtOnce === true;
+}
+
 export function defaultMaxKeys(kind: Kind, ringLength: number): number {
+  // Their cells take half of DEFAULT_BYTES, and records for some of them the rest.
+  if (packsKeys(kind)) return MAX_KEYS;
   const fitting = Math.floor(cellsThatFit(kind, ringLength, DEFAULT_BYTES) / CELLS_PER_KEY);
-  return Math.min(fitting, holdsPermits({ kind }) ? DEFAULT_PERMIT_KEYS : DEFAULT_KEYS);
+  if (holdsPermits({ kind })) return Math.min(fitting, DEFAULT_PERMIT_KEYS);
+  // The tables in front hold fewer keys for their cells.
+  return Math.min(MAX_KEYS, Math.max(fitting - FRONT_ROWS, Math.min(fitting, FRUGAL_KEYS)));
 }
 
 /** Double hashing visits every row only if no step divides their number. */
@@ -129,31 +144,59 @@ function addBodyPools(pools: Pool[], lengths: number[], mostBodies: number, budg
   });
 }
 
-export function geometry({ kind, ringLength, maxKeys, isMaxKeysGiven, track }: Shape): Geometry {
-  const [smallRows, middleRows] = maxKeys > FRONT_ROWS * layout.CELLS_PER_ROW ? [SMALL_ROWS, MIDDLE_ROWS] : [0, 0];
-  const frontRows = smallRows + middleRows;
-  // By the time the main table is at its load, those in front hold well over half as many keys as they have cells.
-  const mainKeys = maxKeys - (frontRows * layout.CELLS_PER_ROW) / 2;
-  const wantedRows = nearestPrime(Math.max(2, Math.ceil((mainKeys * CELLS_PER_KEY) / layout.CELLS_PER_ROW)), 1);
-  const mostRows = Math.floor(mostCells(kind, ringLength) / layout.CELLS_PER_ROW) - frontRows;
-  const mainRows = wantedRows <= mostRows ? wantedRows : nearestPrime(mostRows, -1);
-  const cells = (frontRows + mainRows) * layout.CELLS_PER_ROW;
-  const mainAt = layout.ROWS + frontRows * layout.ROW_BYTES;
-  const pathLengthsAt = mainAt + mainRows * layout.ROW_BYTES;
+/** `keySteps` are the numbers of keys at which one main table hands over to the next. */
+function mainTablesOf({ kind, ringLength, maxKeys }: Shape, frontRows: number, keySteps: number[]) {
+  const tables: Geometry['mainTables'] = [];
+  let at = layout.ROWS + frontRows * layout.ROW_BYTES;
+  let rowsLeft = Math.floor(mostCells(kind, ringLength) / layout.CELLS_PER_ROW) - frontRows;
+  // By the time a main table is at its load, those in front hold well over half as many keys as they have cells.
+  let keysBefore = (frontRows * layout.CELLS_PER_ROW) / 2;
+  const fittingKeys = Math.min(maxKeys, (rowsLeft * layout.CELLS_PER_ROW) / CELLS_PER_KEY);
+  for (const keys of [...keySteps.filter((step) => step + LEAST_TABLE_KEYS <= fittingKeys), maxKeys]) {
+    const wanted = nearestPrime(
+      Math.max(2, Math.ceil(((keys - keysBefore) * CELLS_PER_KEY) / layout.CELLS_PER_ROW)),
+      1,
+    );
+    const rows = wanted <= rowsLeft ? wanted : nearestPrime(rowsLeft, -1);
+    tables.push({ at, rows });
+    at += rows * layout.ROW_BYTES;
+    rowsLeft -= rows;
+    keysBefore = keys;
+  }
+  return tables;
+}
 
-  const records: Pool = {
-    at: roundUp(pathLengthsAt + mainRows * 4, layout.ROW_BYTES),
-    chunkBytes: recordBytesOf(kind, ringLength),
-    size: cells + RECORDS_BEYOND_CELLS,
-  };
+export function geometry(shape: Shape, layoutVersion: number = layout.LAYOUT_VERSION): Geometry {
+  const { kind, ringLength, maxKeys, isMaxKeysGiven, track } = shape;
+  const isOldest = layoutVersion === layout.OLDEST_LAYOUT_VERSION;
+  const [smallRows, middleRows] = maxKeys > FRONT_ROWS * layout.CELLS_PER_ROW ? [SMALL_ROWS, MIDDLE_ROWS] : [0, 0];
+  const mainTables = mainTablesOf(shape, smallRows + middleRows, isOldest ? [] : KEYS_BEFORE_NEXT_TABLE);
+  const mainRows = mainTables.reduce((sum, { rows }) => sum + rows, 0);
+  const cells = (smallRows + middleRows + mainRows) * layout.CELLS_PER_ROW;
+  const pathLengthsAt = mainTables[0].at + mainRows * layout.ROW_BYTES;
+
+  const recordsAt = roundUp(pathLengthsAt + mainRows * 4, layout.ROW_BYTES);
+  const recordBytes = recordBytesOf(kind, ringLength);
+  const hasHistories = ALGORITHMS[kind].frees === 'evenly' && !isOldest;
+  const historyBytes = hasHistories ? DEFAULT_HISTORIES * layout.HISTORY_BYTES : 0;
+  const fittingRecords = Math.floor((DEFAULT_BYTES - MAX_EXTRA_BYTES - recordsAt - historyBytes) / recordBytes);
+  const mostRecords = packsKeys(kind) && !isMaxKeysGiven ? fittingRecords : Infinity;
+  const records = { at: recordsAt, chunkBytes: recordBytes, size: Math.min(cells + RECORDS_BEYOND_CELLS, mostRecords) };
   const pools = [records];
   const bytesLeft = MAX_BYTES - MAX_EXTRA_BYTES / 2 - 2 * PAGE_BYTES - endOf(records);
   const bodyBytes = isMaxKeysGiven ? bytesLeft : Math.min(bytesLeft, DEFAULT_BYTES);
   addBodyPools(pools, bodyLengthsOf(kind, ringLength), cells + layout.SEAT_COUNT, bodyBytes);
+  if (hasHistories) {
+    const size = Math.min(
+      1 + records.size,
+      Math.floor((isMaxKeysGiven ? bytesLeft : historyBytes) / layout.HISTORY_BYTES),
+    );
+    pools.push({ at: roundUp(endOf(records), layout.HISTORY_BYTES), chunkBytes: layout.HISTORY_BYTES, size });
+  }
 
   const planesAt = endOf(pools[pools.length - 1]);
   const planeBytes = planesOf(kind) && (1 + records.size) * layout.HOLDING_BYTES;
   const extraAt = roundUp(planesAt + planesOf(kind) * planeBytes, PAGE_BYTES);
   const totalBytes = extraAt + roundUp(track ? TRACKING_BYTES : 0, PAGE_BYTES);
-  return { smallRows, middleRows, mainRows, mainAt, pathLengthsAt, pools, planesAt, planeBytes, extraAt, totalBytes };
+  return { smallRows, middleRows, mainTables, pathLengthsAt, pools, planesAt, planeBytes, extraAt, totalBytes };
 }

@@ -1,7 +1,6 @@
 // A limiter's address space is fixed, and it begins to use that a step at a time. Where a file lies under the memory,
 // touching a page that the file system cannot supply would kill the process. So each step is asked for first, and only
 // then made known in the header. Asking twice is harmless, so threads may race here, or be killed.
-import { MAIN_TABLE } from '../../../../assembly/codes.js';
 import * as layout from '../../../../assembly/layout.js';
 import type { Views } from './views.js';
 
@@ -18,10 +17,18 @@ export function seatsInUse(ints: Int32Array): number {
   return Atomics.load(ints, (layout.RECORD_POOL + layout.POOL_SEATS) >> 2);
 }
 
-function openMainTable({ ints }: Views, reserve: Reserve): boolean {
-  const end = ints[layout.PATH_LENGTHS_AT >> 2] + ints[layout.MAIN_ROW_COUNT >> 2] * 4;
-  if (!reserve(ints[layout.MAIN_AT >> 2], end)) return false;
-  Atomics.store(ints, layout.MAIN_IS_OPEN >> 2, 1);
+/** Where the header has a main table's address, and after that its number of rows. */
+export function tableFieldsAt(table: number): number {
+  return table === 0 ? layout.MAIN_AT : layout.LATER_TABLES + (table - 1) * layout.TABLE_FIELDS_BYTES;
+}
+
+/** The tables before it must be open. */
+export function openTable({ ints }: Views, table: number, reserve: Reserve): boolean {
+  const at = ints[tableFieldsAt(table) >> 2];
+  const rows = ints[(tableFieldsAt(table) >> 2) + 1];
+  const lengthsAt = ints[layout.PATH_LENGTHS_AT >> 2] + ((at - ints[layout.MAIN_AT >> 2]) / layout.ROW_BYTES) * 4;
+  if (!reserve(at, at + rows * layout.ROW_BYTES) || !reserve(lengthsAt, lengthsAt + rows * 4)) return false;
+  Atomics.compareExchange(ints, layout.OPEN_TABLES >> 2, table, table + 1);
   return true;
 }
 
@@ -62,12 +69,11 @@ export function backSeats(views: Views, seats: number, reserve: Reserve): boolea
   return back(views, layout.RECORD_POOL, 0, seats, reserve);
 }
 
-/** Opens the main table, or backs a pool's next chunk. */
-export function grow(views: Views, part: number, reserve: Reserve): boolean {
-  if (part === MAIN_TABLE) return openMainTable(views, reserve);
-  const field = (offset: number) => Atomics.load(views.ints, (part + offset) >> 2);
+/** Backs a pool's next chunk. */
+export function grow(views: Views, pool: number, reserve: Reserve): boolean {
+  const field = (offset: number) => Atomics.load(views.ints, (pool + offset) >> 2);
   const handedOut = field(layout.POOL_HANDED_OUT);
   const step = Math.ceil(Math.max(LEAST_STEP_BYTES / field(layout.POOL_CHUNK_BYTES), handedOut * STEP_SHARE));
   const size = field(layout.POOL_SIZE);
-  return handedOut < size && back(views, part, Math.min(size, handedOut + step), 0, reserve);
+  return handedOut < size && back(views, pool, Math.min(size, handedOut + step), 0, reserve);
 }

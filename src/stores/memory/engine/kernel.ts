@@ -63,11 +63,13 @@ export function jsKernel(views: Views, imports: Imports): Kernel {
     identify: (form) => kernel().identify(form),
     copyNextKey: (previousCell) => kernel().copyNextKey(previousCell),
     copiedEntries: () => kernel().copiedEntries(),
+    copiedEntryAfter: (entry) => kernel().copiedEntryAfter(entry),
     copiedTick: (entry) => kernel().copiedTick(entry),
     copiedAmount: (entry) => kernel().copiedAmount(entry),
     raiseTime: () => kernel().raiseTime(),
     countBlockedKeys: () => kernel().countBlockedKeys(),
     countBusyKeys: (estimates) => kernel().countBusyKeys(estimates),
+    countBusyChunks: (pool, mostLooks) => kernel().countBusyChunks(pool, mostLooks),
     sweepSlice: (slice) => kernel().sweepSlice(slice),
   };
 }

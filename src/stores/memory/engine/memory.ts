@@ -4,8 +4,8 @@ import * as codes from '../../../../assembly/codes.js';
 import * as layout from '../../../../assembly/layout.js';
 import { LimiterError } from '../../../model/errors.js';
 import type { Kind, Limits, Spec } from '../../../model/spec.js';
-import { type Geometry, geometry, PAGE_BYTES } from './geometry.js';
-import { ALWAYS_GRANTS, backSeats, grow, type Reserve } from './growth.js';
+import { FRUGAL_KEYS, type Geometry, geometry, PAGE_BYTES } from './geometry.js';
+import { ALWAYS_GRANTS, backSeats, grow, openTable, type Reserve, tableFieldsAt } from './growth.js';
 import { choosePacking } from './packing.js';
 import { storeWide, writeFirstSettings } from './settings.js';
 import { bufferOf, type Memory, type Views, viewsOf } from './views.js';
@@ -31,21 +31,31 @@ const ALGORITHMS: Record<Kind, number> = {
 };
 
 /** The size of the memory that `formatMemory` needs: a whole number of WASM pages. */
-export function memoryBytes(spec: Spec): number {
-  return geometry(spec).totalBytes;
+export function memoryBytes(spec: Spec, layoutVersion?: number): number {
+  return geometry(spec, layoutVersion).totalBytes;
+}
+
+function wasmMemory(spec: Spec): Memory | undefined {
+  const pages = memoryBytes(spec) / PAGE_BYTES;
+  try {
+    return new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
+  } catch (cause) {
+    if (spec.engine === 'wasm') throw unavailable('WASM memory', "Use engine: 'auto' to fall back to JS.", cause);
+    return undefined;
+  }
 }
 
 /** WASM memory where it can be had, even for the JS engine, so that other threads may attach with either. */
-function allocate(spec: Spec, bytes: number): Memory {
+function allocate(wanted: Spec): { memory: Memory; spec: Spec } {
+  const memory = wasmMemory(wanted);
+  if (memory !== undefined) return { memory, spec: wanted };
+  // Where WASM exists and gets no memory, address space is short, and one limiter must not take it all.
+  const isFrugal = typeof WebAssembly !== 'undefined' && !wanted.isMaxKeysGiven;
+  const spec = isFrugal ? { ...wanted, maxKeys: Math.min(wanted.maxKeys, FRUGAL_KEYS) } : wanted;
   try {
-    return new WebAssembly.Memory({ initial: bytes / PAGE_BYTES, maximum: bytes / PAGE_BYTES, shared: true });
+    return { memory: new SharedArrayBuffer(memoryBytes(spec)), spec };
   } catch (cause) {
-    if (spec.engine === 'wasm') throw unavailable('WASM memory', "Use engine: 'auto' to fall back to JS.", cause);
-  }
-  try {
-    return new SharedArrayBuffer(bytes);
-  } catch (cause) {
-    throw unavailable(`${bytes} bytes of shared memory`, 'Lower maxKeys.', cause);
+    throw unavailable(`${memoryBytes(spec)} bytes of shared memory`, 'Lower maxKeys.', cause);
   }
 }
 
@@ -55,12 +65,16 @@ function unavailable(what: string, advice: string, cause: unknown): LimiterError
 
 function writeGeometry({ ints }: Views, shape: Geometry): void {
   const [records] = shape.pools;
-  ints[layout.FIRST_ROW_COUNT >> 2] = shape.smallRows || shape.mainRows;
+  ints[layout.FIRST_ROW_COUNT >> 2] = shape.smallRows || shape.mainTables[0].rows;
   ints[layout.FRONT_STEPS >> 2] = shape.smallRows && FRONT_STEPS;
   ints[layout.MIDDLE_AT >> 2] = layout.ROWS + shape.smallRows * layout.ROW_BYTES;
   ints[layout.MIDDLE_ROW_COUNT >> 2] = shape.middleRows;
-  ints[layout.MAIN_AT >> 2] = shape.mainAt;
-  ints[layout.MAIN_ROW_COUNT >> 2] = shape.mainRows;
+  shape.mainTables.forEach(({ at, rows }, table) => {
+    ints[tableFieldsAt(table) >> 2] = at;
+    ints[(tableFieldsAt(table) >> 2) + 1] = rows;
+  });
+  ints[layout.LATER_TABLE_COUNT >> 2] = shape.mainTables.length - 1;
+  ints[layout.STORES_RUNS >> 2] = 1;
   ints[layout.PATH_LENGTHS_AT >> 2] = shape.pathLengthsAt;
   ints[layout.RECORDS_AT >> 2] = records.at - records.chunkBytes;
   ints[layout.RECORD_BYTES >> 2] = records.chunkBytes;
@@ -97,7 +111,7 @@ export function formatMemory(memory: Memory, spec: Spec, limits: Limits, format:
   const views = viewsOf(bufferOf(memory));
   if (!reserve(0, layout.SEATS)) return false;
   writeGeometry(views, shape);
-  const hasRows = shape.smallRows > 0 ? reserve(layout.ROWS, shape.mainAt) : grow(views, codes.MAIN_TABLE, reserve);
+  const hasRows = shape.smallRows > 0 ? reserve(layout.ROWS, shape.mainTables[0].at) : openTable(views, 0, reserve);
   if (!(hasRows && backSeats(views, 1, reserve) && grow(views, layout.RECORD_POOL, reserve))) return false;
   if (spec.track && !reserve(shape.extraAt, shape.totalBytes)) return false;
   writeRule(views, spec, limits.limit, format.nowMs);
@@ -106,8 +120,9 @@ export function formatMemory(memory: Memory, spec: Spec, limits: Limits, format:
   return true;
 }
 
-export function createMemory(spec: Spec, limits: Limits, format: Omit<Format, 'reserve'>): Memory {
-  const memory = allocate(spec, memoryBytes(spec));
-  formatMemory(memory, spec, limits, format);
-  return memory;
+/** The spec that it gives back has the room that was to be had. */
+export function createMemory(wanted: Spec, limits: Limits, nowMs: number): { memory: Memory; spec: Spec } {
+  const { memory, spec } = allocate(wanted);
+  formatMemory(memory, spec, limits, { nowMs });
+  return { memory, spec };
 }

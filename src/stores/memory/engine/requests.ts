@@ -2,7 +2,7 @@
 import { ALGORITHM, TICKS_PER_MS } from '../../../../assembly/layout.js';
 import { periodEndMs } from '../../../clock/calendar.js';
 import type { Spec } from '../../../model/spec.js';
-import { ALWAYS_GRANTS, grow, type Reserve } from './growth.js';
+import { ALWAYS_GRANTS, grow, openTable, type Reserve } from './growth.js';
 import type { Imports } from './js/imports.js';
 import { copySettingsToSeat } from './settings.js';
 import type { Views } from './views.js';
@@ -35,7 +35,8 @@ export function importsFor({ calendar }: Spec, views: Views, seatAt: number, opt
     refreshSettings: () => copySettingsToSeat(views, seatAt),
     periodEnd: (nowTicks) =>
       calendar ? periodEndMs(calendar, Math.floor(nowTicks / TICKS_PER_MS)) * TICKS_PER_MS : Infinity,
-    grow: (part) => Number(grow(views, part, reserve)),
+    openTable: (table) => Number(openTable(views, table, reserve)),
+    grow: (pool) => Number(grow(views, pool, reserve)),
     reportFull: once(options.onFull),
     reportEviction: once(options.onEviction),
   };

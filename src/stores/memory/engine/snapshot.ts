@@ -49,7 +49,7 @@ function* busyKeys({ spec, kernel, views, ints, floats }: Table): Generator<Save
     if (cell === NEEDS_RECORD)
       throw new LimiterError('ERR_TABLE_FULL', `${titleOf(spec)} has no memory to take a snapshot.`);
     const entries: number[] = [];
-    for (let entry = 0, count = kernel.copiedEntries(); entry < count; entry++) {
+    for (let entry = 0, count = kernel.copiedEntries(); entry < count; entry = kernel.copiedEntryAfter(entry)) {
       const tick = kernel.copiedTick(entry);
       const amount = kernel.copiedAmount(entry);
       if (amount === 0) continue;

@@ -2,20 +2,12 @@
 import { createHash } from 'node:crypto';
 import { monotonicMs, sampleOriginMs } from '../../../clock/precise.js';
 import { ALGORITHMS, holdsPermits } from '../../../model/algorithms.js';
-import type { Limits, Spec } from '../../../model/spec.js';
+import { type Limits, OPTION_NAMES, type Spec } from '../../../model/spec.js';
 import { warnOnce } from '../../../model/warnings.js';
 import type { MemoryStore } from '../store.js';
 import type { HostFile } from './file.js';
 import { DEPLOYED, type Description, OPENED_AT } from './header.js';
 import { type HostStore, ownOptionsOf } from './store.js';
-
-/** Where a field of the spec is not named as its option is. */
-const OPTION_NAMES: Partial<Record<keyof Spec, string>> = {
-  ringLength: 'maxLimit',
-  blockForMs: 'blockFor',
-  evicts: 'whenFull',
-  isMaxKeysGiven: 'maxKeys',
-};
 
 /** A file's time is Unix time as it was when the file was made. A step of the wall clock or a suspend parts the two. */
 const MOST_CLOCK_DRIFT_MS = 5000;
@@ -24,6 +16,7 @@ const MOST_CLOCK_DRIFT_MS = 5000;
 export function changedOptions({ spec: stored, originMs }: Description, wanted: Spec): string[] {
   // The rule is the same, though its time zone may be written in another case.
   const comparable: Spec = { ...wanted, ...ownOptionsOf(stored), calendar: stored.calendar };
+  if (holdsPermits(stored)) comparable.evicts = stored.evicts;
   const fields = Object.keys({ ...stored, ...comparable }) as (keyof Spec)[];
   const changed = fields.filter((field) => JSON.stringify(stored[field]) !== JSON.stringify(comparable[field]));
   const hasDrifted = !holdsPermits(stored) && Math.abs(sampleOriginMs() - originMs) > MOST_CLOCK_DRIFT_MS;

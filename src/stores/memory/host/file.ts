@@ -57,7 +57,7 @@ export class HostFile {
     this.path = path;
     this.fd = fd;
     this.description = description;
-    this.memory = allocate(memoryBytes(description.spec));
+    this.memory = allocate(memoryBytes(description.spec, description.layoutVersion));
     this.views = viewsOf(this.memory.buffer);
     // A mapping keeps its descriptor's locks alive, so it gets a descriptor of its own.
     const mappedFd = unless(['ENOENT'], () => openSync(`/proc/self/fd/${fd}`, O_RDWR));

@@ -1,12 +1,12 @@
 // The start of a host file. It is stored data: docs/host.md describes it, and a change needs a new FORMAT_VERSION.
 import { fstatSync, readSync } from 'node:fs';
-import { HOST_AREA_BYTES, LAYOUT_VERSION } from '../../../../assembly/layout.js';
+import { HOST_AREA_BYTES, LAYOUT_VERSION, OLDEST_LAYOUT_VERSION } from '../../../../assembly/layout.js';
 import type { Spec } from '../../../model/spec.js';
 import { memoryBytes } from '../engine/memory.js';
 import { DamagedFile, hostUnavailable } from './unavailable.js';
 
 const MAGIC = 'weirgate limiter';
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 
 // Byte offsets. Every later format keeps the magic and the version where they are.
 const VERSION = MAGIC.length;
@@ -51,7 +51,7 @@ function parseDescription(header: Buffer): { description: Description; bytes: nu
   try {
     const end = DESCRIPTION + header.readUInt32LE(DESCRIPTION_LENGTH);
     const description: Description = JSON.parse(header.toString('utf8', DESCRIPTION, end));
-    return { description, bytes: memoryBytes(description.spec) };
+    return { description, bytes: memoryBytes(description.spec, description.layoutVersion) };
   } catch {
     return undefined;
   }
@@ -74,7 +74,7 @@ export function readHeader(fd: number, path: string): Description {
   const parsed = parseDescription(header);
   const layout = parsed?.description.layoutVersion ?? 0;
   if (layout > LAYOUT_VERSION) throw tooNew(path, 'layout', layout, LAYOUT_VERSION);
-  if (parsed?.description.layoutVersion !== LAYOUT_VERSION) throw damaged('its header cannot be read');
+  if (parsed === undefined || !(layout >= OLDEST_LAYOUT_VERSION)) throw damaged('its header cannot be read');
   const { size } = fstatSync(fd);
   if (size !== parsed.bytes) throw damaged(`it has ${size} bytes, and should have ${parsed.bytes}`);
   return parsed.description;

@@ -1,6 +1,7 @@
 // Finds, makes or replaces the file of one limiter. Each round does one step and then looks again, so any process
 // finishes what another left half done.
 import { basename, dirname, join } from 'node:path';
+import { LAYOUT_VERSION } from '../../../../assembly/layout.js';
 import { sampleOriginMs } from '../../../clock/precise.js';
 import type { ClockHandle } from '../../../model/clock.js';
 import type { Limits, Spec } from '../../../model/spec.js';
@@ -16,7 +17,7 @@ import {
 } from './deploy.js';
 import { HostFile, isInUse, REPLACED } from './file.js';
 import * as folders from './folders.js';
-import { describe } from './header.js';
+import { type Description, describe } from './header.js';
 import { type HostStore, type OwnOptions, ownOptionsOf, storeOn } from './store.js';
 import { hasCode, hostUnavailable, NO_SPACE, unless } from './unavailable.js';
 
@@ -135,12 +136,16 @@ export function openExisting(ruleFolder: string, own?: OwnOptions, ownClock?: Cl
   }
 }
 
+function isOutdated(description: Description, wanted: Spec): boolean {
+  return description.layoutVersion < LAYOUT_VERSION || changedOptions(description, wanted).length > 0;
+}
+
 /** If nobody uses the file, moves its counts to one with the wanted options. Says why not, if that fails. */
 function changeOptions(ruleFolder: string, wanted: Spec): string | undefined {
   const file = openCurrent(ruleFolder);
   try {
     const unusedSince = file?.unusedSince();
-    if (file && unusedSince !== undefined && changedOptions(file.description, wanted).length > 0) {
+    if (file && unusedSince !== undefined && isOutdated(file.description, wanted)) {
       unless(['ENOENT'], () =>
         replace(file, { ...wanted, calendar: file.description.spec.calendar }, () =>
           file.retire(unusedSince, REPLACED),

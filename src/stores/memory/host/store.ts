@@ -1,6 +1,7 @@
 // The memory store, on a host file.
 import { basename, dirname } from 'node:path';
 import { threadId } from 'node:worker_threads';
+import { LAYOUT_VERSION } from '../../../../assembly/layout.js';
 import { openClock } from '../../../clock/clock.js';
 import type { ClockHandle } from '../../../model/clock.js';
 import type { Spec } from '../../../model/spec.js';
@@ -29,9 +30,9 @@ export function storeOn(
   own?: OwnOptions,
   ownClock: ClockHandle = { kind: 'precise', originMs: 0 },
 ): HostStore {
-  const { layoutVersion, originMs, spec } = file.description;
+  const { originMs, spec } = file.description;
   const handle: HandleData = {
-    weirgateLayout: layoutVersion,
+    weirgateLayout: LAYOUT_VERSION,
     id: basename(dirname(file.path)),
     creatorThreadId: threadId,
     spec: { ...spec, ...(own ?? { engine: 'auto' }) },

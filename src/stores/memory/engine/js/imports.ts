@@ -7,8 +7,10 @@ export interface Imports {
   refreshSettings(): void;
   /** The tick at which the calendar period that holds this one ends. */
   periodEnd(nowTicks: number): number;
-  /** Opens the main table, or gives a pool more chunks. 0 if there is no memory for that. */
-  grow(part: number): number;
+  /** Opens the next main table. 0 if there is no memory for that. */
+  openTable(table: number): number;
+  /** Gives a pool more chunks. 0 likewise. */
+  grow(pool: number): number;
   reportFull(): void;
   reportEviction(): void;
 }

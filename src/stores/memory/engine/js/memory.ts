@@ -30,8 +30,12 @@ export function periodEnd(nowTicks: number): number {
   return instance.periodEnd(nowTicks);
 }
 
-export function grow(part: number): number {
-  return instance.grow(part);
+export function openTable(table: number): number {
+  return instance.openTable(table);
+}
+
+export function grow(pool: number): number {
+  return instance.grow(pool);
 }
 
 export function reportFull(): void {

@@ -48,36 +48,54 @@ function msUntil(use)
   return entryEndsAt - now
 end
 
--- `save` writes the entry.
-function charge(amount)
-  local chargeEndsAt = now + windowMs
-  if shape > 0 then
-    local withinMs = now % windowMs
-    chargeEndsAt = chargeEndsAt - withinMs + ceil(floor(withinMs * shape / windowMs) * windowMs / shape)
-  end
-  added, addsToNewest, used, endsAt = amount, chargeEndsAt == endsAt, used + amount, chargeEndsAt
-  return endsAt
-end
-
-function refund(amount)
-  if second ~= life or first <= now or used == 0 then return false end
+-- The index, text and count of the entry that ends then. Without one, the index where it would be.
+local function findEntry(wantedEndsAt)
   local low, high = expired + 1, call('LLEN', key) - 1
   while low <= high do
     local middle = floor((low + high) / 2)
     local entry = call('LINDEX', key, middle)
     local entryEndsAt, count = parseEntry(entry)
-    if entryEndsAt < first then
-      low = middle + 1
-    elseif entryEndsAt > first then
-      high = middle - 1
-    else
-      used = used - min(amount, count)
-      if amount < count then return call('LSET', key, middle, format('%d %d', first, count - amount)) end
-      call('LREM', key, -1, entry)
-      endsAt = used == 0 and 0 or parseEntry(call('LINDEX', key, -1))
-      return
-    end
+    if entryEndsAt == wantedEndsAt then return middle, entry, count end
+    if entryEndsAt < wantedEndsAt then low = middle + 1 else high = middle - 1 end
   end
+  return low
+end
+
+-- A charge that an outage has kept back goes among the others. LINSERT would search by text, and need an ACL of its own.
+local function addToEarlier(amount, chargeEndsAt)
+  local index, entry, count = findEntry(chargeEndsAt)
+  local later = entry and {} or call('LRANGE', key, index, '-1')
+  call('LSET', key, index, format('%d %d', chargeEndsAt, amount + (count or 0)))
+  if not entry then call('LTRIM', key, '0', index) end
+  for from = 1, #later, 1000 do call('RPUSH', key, unpack(later, from, min(from + 999, #later))) end
+  fetched = { fetched[1] }
+end
+
+-- `save` writes the newest entry.
+function charge(amount, chargedAt)
+  local chargeEndsAt = chargedAt + windowMs
+  if shape > 0 then
+    local withinMs = chargedAt % windowMs
+    chargeEndsAt = chargeEndsAt - withinMs + ceil(floor(withinMs * shape / windowMs) * windowMs / shape)
+  end
+  if chargeEndsAt <= now then return chargeEndsAt end
+  if chargeEndsAt < endsAt then
+    addToEarlier(amount, chargeEndsAt)
+  else
+    added, addsToNewest, endsAt = amount, chargeEndsAt == endsAt, chargeEndsAt
+  end
+  used = used + amount
+  return chargeEndsAt
+end
+
+function refund(amount)
+  if second ~= life or first <= now or used == 0 then return false end
+  local index, entry, count = findEntry(first)
+  if not entry then return end
+  used = used - min(amount, count)
+  if amount < count then return call('LSET', key, index, format('%d %d', first, count - amount)) end
+  call('LREM', key, -1, entry)
+  endsAt = used == 0 and 0 or parseEntry(call('LINDEX', key, -1))
 end
 
 -- The list is never deleted on the way: while its Cluster slot migrates, it could not be made again.

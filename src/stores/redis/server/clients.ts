@@ -1,8 +1,9 @@
 // The little that is needed of ioredis and node-redis, behind one interface.
 import { randomUUID } from 'node:crypto';
-import { invalidOption } from '../../model/input.js';
-import { hashTagOf } from './keys.js';
-import { voidCalls } from './script.js';
+import slotOf from 'cluster-key-slot';
+import { invalidOption, kindOf } from '../../../model/input.js';
+import { voidCalls } from '../script/script.js';
+import { hasCode, isFromRedis } from './errors.js';
 
 export interface Connection {
   evalSha(sha: string, keys: string[], packed: Buffer): Promise<unknown>;
@@ -23,7 +24,9 @@ type IoEval = (script: string, keyCount: number, ...args: (string | Buffer)[]) =
 interface IoRedis {
   evalsha: IoEval;
   eval: IoEval;
-  on(event: string, listener: () => void): unknown;
+  on(event: string, listener: (node: IoRedis) => void): unknown;
+  status?: string;
+  nodes(role: 'all' | 'master'): IoRedis[];
   options?: { keyPrefix?: string; db?: number; name?: string; sentinels?: unknown[] } & Address;
   isCluster?: boolean;
   startupNodes?: unknown[];
@@ -51,16 +54,6 @@ interface Address {
   socket?: Address;
 }
 
-/** The CRC16 of the key or of its hash tag, as the Redis Cluster specification has it. */
-function slotOf(redisKey: string): number {
-  let crc = 0;
-  for (const byte of Buffer.from(hashTagOf(redisKey) ?? redisKey)) {
-    crc ^= byte << 8;
-    for (let bit = 0; bit < 8; bit++) crc = ((crc << 1) ^ (crc & 0x8000 ? 0x1021 : 0)) & 0xffff;
-  }
-  return crc & 0x3fff;
-}
-
 function describeAddress(given: unknown): unknown {
   if (typeof given !== 'object' || given === null) return `${given}`.replace(/^.*@/, '');
   const { host, port, path, url, socket } = given as Address;
@@ -72,17 +65,58 @@ function destinationOf(servers: unknown[] | undefined, ...rest: unknown[]): stri
   return servers === undefined ? randomUUID() : JSON.stringify([servers.map(describeAddress), ...rest]);
 }
 
+/** After a reconnect ioredis sends unanswered commands again, though Redis may have run them. */
+function voidOnClose(connection: IoRedis, inFlight: Set<Buffer>): void {
+  // One that never became ready has written none of them.
+  let isReady = connection.status === 'ready';
+  connection.on('ready', () => {
+    isReady = true;
+  });
+  connection.on('close', () => {
+    if (isReady) inFlight.forEach(voidCalls);
+    isReady = false;
+  });
+}
+
+type Run = (method: 'evalsha' | 'eval', script: string, keys: string[], packed: Buffer) => Promise<unknown>;
+
+function runOn(client: IoRedis): Run {
+  return (method, script, keys, packed) => client[method](script, keys.length, ...keys, packed);
+}
+
+/**
+ * While a slot moves, Redis refuses a command for several of its keys. A Cluster client would repeat it for seconds, in
+ * silence. So such a command goes straight to its node, and the refusal comes back at once.
+ */
+function runOnCluster(cluster: IoRedis, keyPrefix: string, nodeOf: (redisKey: string) => string | undefined): Run {
+  const runRouted = runOn(cluster);
+  return (method, script, keys, packed) => {
+    const address = cluster.status === 'ready' && keys.some((key) => key !== keys[0]) && nodeOf(keys[0]);
+    const node =
+      address && cluster.nodes('master').find(({ options }) => `${options?.host}:${options?.port}` === address);
+    const nodesPrefix = node ? (node.options?.keyPrefix ?? '') : '';
+    if (!node || !['', keyPrefix].includes(nodesPrefix)) return runRouted(method, script, keys, packed);
+    const named = nodesPrefix === keyPrefix ? keys : keys.map((key) => keyPrefix + key);
+    return runOn(node)(method, script, named, packed).catch((error) => {
+      const needsRouting = !isFromRedis(error) || hasCode(error, 'MOVED') || hasCode(error, 'CLUSTERDOWN');
+      return needsRouting ? runRouted(method, script, keys, packed) : Promise.reject(error);
+    });
+  };
+}
+
 function fromIoRedis(client: IoRedis): Connection {
   const inFlight = new Set<Buffer>();
-  // After a reconnect ioredis sends unanswered commands again, though Redis may have run them.
-  client.on(client.isCluster ? '-node' : 'close', () => inFlight.forEach(voidCalls));
-  const { options } = client;
+  const { options, isCluster } = client;
+  for (const connection of isCluster ? client.nodes('all') : [client]) voidOnClose(connection, inFlight);
+  if (isCluster) client.on('+node', (node) => voidOnClose(node, inFlight));
   const keyPrefix = options?.keyPrefix ?? '';
   const servers = client.startupNodes ?? options?.sentinels ?? (options && [options]);
+  const nodeOf = (redisKey: string) => client.slots[slotOf(keyPrefix + redisKey)]?.[0];
+  const run = isCluster ? runOnCluster(client, keyPrefix, nodeOf) : runOn(client);
   return {
-    evalSha: (sha, keys, packed) => client.evalsha(sha, keys.length, ...keys, packed),
-    eval: (source, keys, packed) => client.eval(source, keys.length, ...keys, packed),
-    nodeOf: client.isCluster ? (redisKey) => client.slots[slotOf(keyPrefix + redisKey)]?.[0] : undefined,
+    evalSha: (sha, keys, packed) => run('evalsha', sha, keys, packed),
+    eval: (source, keys, packed) => run('eval', source, keys, packed),
+    nodeOf: isCluster ? nodeOf : undefined,
     keyPrefix,
     destination: destinationOf(servers, options?.name, options?.db, keyPrefix),
     repeatsUnseen: false,
@@ -125,7 +159,7 @@ export function connectTo(given: unknown): Connection {
   const isNodeRedis = typeof client?.evalSha === 'function';
   if (!isNodeRedis && typeof client?.evalsha !== 'function') {
     // A URL or a client's options may hold a password, which must not reach a log.
-    throw refuse(given instanceof Promise ? 'a promise' : given && `a value of type ${typeof given}`);
+    throw refuse(kindOf(given));
   }
   if (typeof client.on !== 'function' && !('isOpen' in client)) {
     throw refuse('an object whose commands return no promises', ' itself, not its legacy(), multi() or pipeline()');

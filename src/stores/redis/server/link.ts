@@ -3,51 +3,49 @@
 // Only silence stops calls from being sent: once it has lasted their timeout they fail at once. Any reply, however late,
 // ends it, so the batch that was given up is also the probe. An error fails its own batch and no other.
 
-import { randomBytes } from 'node:crypto';
-import { monotonicMs } from '../../clock/precise.js';
-import { wallMs } from '../../clock/timers.js';
-import { warnOnce } from '../../model/warnings.js';
+import { monotonicMs } from '../../../clock/precise.js';
+import { wallMs } from '../../../clock/timers.js';
+import { warnOnce } from '../../../model/warnings.js';
+import { isVoid, LATE, pack, type Request, SHA, SOURCE, voidCalls } from '../script/script.js';
 import type { Connection } from './clients.js';
-import { guardKey } from './keys.js';
-import { isVoid, OUTCOMES, pack, type Request, SHA, SOURCE, voidCalls } from './script.js';
+import { type Doubt, Doubts, type Hindsight, LOST_AFTER_MS } from './doubts.js';
+import { hasCode, isAboutKeySet, isFromRedis } from './errors.js';
+import { type Guard, type GuardNeed, Guards } from './guards.js';
 import { Silence } from './silence.js';
 
 /** More wait here, where no deadline runs, and from where an outage leaves nothing to be sent later. */
 const MOST_CALLS_IN_FLIGHT = 2048;
 const TRIAL_EVERY_MS = 250;
-/** A client can lose a command without ever settling it. */
-const LOST_AFTER_MS = 5000;
 /** After this long an estimate of Redis's clock gives way to a lower one, in case that clock was set back. */
 const CLOCK_ESTIMATE_MS = 10_000;
 /** The script reads whole milliseconds. */
 const CLOCK_ROUNDING_MS = 1;
 const READ_POLICY_EVERY_MS = 600_000;
-/** Redis begins an error with a code. One without is the client's own, and Redis has said nothing. */
-const REDIS_ERROR = /^[A-Z]{3,} /;
 
-export function hasCode(error: unknown, code: string): boolean {
-  return error instanceof Error && error.message.startsWith(code);
-}
-
-/** Requests that travel as one command. Exactly one of its two methods is called, once. */
+/** Requests that travel as one command. Exactly one of `answer` and `fail` is called, once. */
 export interface Batch {
   readonly requests: readonly Request[];
   readonly callCount: number;
   readonly timeoutMs: number;
-  /** What its first limiter's keys begin with. */
-  readonly stem: string;
+  /** Set if it must be possible to find out later whether Redis ran it. */
+  guardNeed(): GuardNeed | undefined;
   answer(items: readonly unknown[]): void;
-  fail(error: unknown, wasSent: boolean): void;
+  fail(error: unknown, mayHaveRun: boolean): void;
+  /** Follows a failure after which it may have run, unless the client loses the command. */
+  learn(hindsight: Hindsight): void;
 }
 
 interface Flight {
   readonly batch: Batch;
+  readonly guard: Guard | undefined;
+  readonly readsPolicy: boolean;
   /** How long Redis has to run it. This doubles each time it comes too late, as when this thread is slow to write it. */
   allowedMs: number;
   deadlineMs: number;
   sentAtListenedMs: number;
-  packed: Buffer | undefined;
-  readsPolicy: boolean;
+  command: { keys: string[]; packed: Buffer } | undefined;
+  /** Once a guarded one has been given up. */
+  doubt: Doubt | undefined;
 }
 
 export class Link {
@@ -56,14 +54,14 @@ export class Link {
   /** A key that was sent here, to tell whether this server still has it. */
   lastKey = '';
   readonly #connection: Connection;
-  readonly #id = randomBytes(9).toString('base64url');
+  readonly #guards = new Guards();
+  readonly #doubts: Doubts;
   readonly #silence = new Silence(this);
   readonly #flights = new Set<Flight>();
   #waiting: Batch[] = [];
   #callsInFlight = 0;
   /** Commands that the client has not settled, those that were given up too. */
   #unsettled = 0;
-  readonly #freeGuardNumbers: number[] = [];
   #triedAtMs = 0;
   /** Redis's clock less the monotonic one, never too high. Until the first reply this machine's stands in. */
   #clockAheadMs = wallMs() - monotonicMs();
@@ -72,14 +70,19 @@ export class Link {
 
   constructor(connection: Connection) {
     this.#connection = connection;
+    this.#doubts = new Doubts(connection);
   }
 
-  /** Whether a batch may go out now. After a silence, a yes makes that batch the trial. */
-  admits(timeoutMs: number): boolean {
+  /** Whether a batch could go out now: it can unless there is a silence, and then one at a time as a trial. */
+  isOpenFor(timeoutMs: number): boolean {
     if (this.failure === undefined || this.#silence.ms < timeoutMs) return true;
-    const nowMs = monotonicMs();
-    if (nowMs - this.#triedAtMs < (this.#unsettled > 0 ? LOST_AFTER_MS : TRIAL_EVERY_MS)) return false;
-    this.#triedAtMs = nowMs;
+    return monotonicMs() - this.#triedAtMs >= (this.#unsettled > 0 ? LOST_AFTER_MS : TRIAL_EVERY_MS);
+  }
+
+  /** A yes after a silence makes this batch the trial. */
+  admits(timeoutMs: number): boolean {
+    if (!this.isOpenFor(timeoutMs)) return false;
+    if (this.failure !== undefined) this.#triedAtMs = monotonicMs();
     return true;
   }
 
@@ -96,7 +99,17 @@ export class Link {
     const nowMs = monotonicMs();
     const { timeoutMs } = batch;
     const readsPolicy = nowMs - this.#policyReadAtMs > READ_POLICY_EVERY_MS && this.#flights.size === 0;
-    const flight = { batch, allowedMs: timeoutMs, deadlineMs: 0, sentAtListenedMs: 0, packed: undefined, readsPolicy };
+    const need = batch.guardNeed();
+    const flight: Flight = {
+      batch,
+      guard: need && this.#guards.take(need, timeoutMs),
+      readsPolicy,
+      allowedMs: timeoutMs,
+      deadlineMs: 0,
+      sentAtListenedMs: 0,
+      command: undefined,
+      doubt: undefined,
+    };
     this.#silence.listen(timeoutMs, this.#flights.size === 0, nowMs);
     this.#flights.add(flight);
     this.#callsInFlight += batch.callCount;
@@ -105,25 +118,18 @@ export class Link {
 
   #transmit(flight: Flight, nowMs: number, sendsSource: boolean): void {
     const connection = this.#connection;
-    const { batch, readsPolicy } = flight;
-    // A number is in use until the client has settled its command, and so can no longer repeat it.
-    const number = connection.repeatsUnseen ? (this.#freeGuardNumbers.pop() ?? this.#unsettled) : undefined;
+    const { batch, guard, readsPolicy } = flight;
     flight.deadlineMs = nowMs + flight.allowedMs;
     flight.sentAtListenedMs = this.#silence.listenedMs;
-    const { keys, packed } = pack(batch.requests, batch.callCount, {
-      notAfterMs: flight.deadlineMs + this.#clockAheadMs + CLOCK_ROUNDING_MS,
-      guardKey: number === undefined ? undefined : guardKey(batch.stem, this.#id, number),
-      readsPolicy,
-      allowedMs: flight.allowedMs,
-    });
-    flight.packed = packed;
+    const notAfterMs = flight.deadlineMs + this.#clockAheadMs + CLOCK_ROUNDING_MS;
+    flight.command = pack(batch.requests, batch.callCount, { notAfterMs, guard, readsPolicy });
+    const { keys, packed } = flight.command;
     this.lastKey = keys[0];
     this.#unsettled++;
     connection.inFlight.add(packed);
     const settle = () => {
       this.#unsettled--;
       connection.inFlight.delete(packed);
-      if (number !== undefined) this.#freeGuardNumbers.push(number);
     };
     const onReply = (items: unknown) => {
       settle();
@@ -147,25 +153,32 @@ export class Link {
     this.#silence.end(nowMs);
     this.failure = undefined;
     this.#readClock(Number(items[0]), nowMs);
-    if (!this.#flights.has(flight)) return;
-    const outcome = Number(items[1]);
-    if (outcome >= 0) {
+    const hasRun = Number(items[1]) !== LATE;
+    if (!this.#flights.has(flight)) {
+      if (flight.doubt !== undefined) this.#doubts.hear(flight.doubt, items);
+      else flight.batch.learn(hasRun ? items : 'unknown');
+    } else if (hasRun) {
       if (flight.readsPolicy) this.#checkPolicy(String(items.at(-1)), nowMs);
       this.#end(flight);
+      flight.guard?.free();
       flight.batch.answer(items);
       this.#startWaiting();
-    } else if (outcome === OUTCOMES.LATE && !isVoid(packed)) {
+    } else if (!isVoid(packed)) {
       flight.allowedMs *= 2;
       this.#transmit(flight, nowMs, false);
-    } else this.#fail(flight, new Error('The connection to Redis was lost during the call'));
+    } else this.#fail(flight, new Error('The connection to Redis was lost during the call'), true);
   }
 
   #hearError(flight: Flight, packed: Buffer, error: unknown): void {
     const nowMs = monotonicMs();
-    if (error instanceof Error && REDIS_ERROR.test(error.message)) this.#silence.end(nowMs);
-    if (!this.#flights.has(flight)) return;
-    if (hasCode(error, 'NOSCRIPT') && !isVoid(packed)) this.#transmit(flight, nowMs, true);
-    else this.#fail(flight, error);
+    if (isFromRedis(error)) this.#silence.end(nowMs);
+    // An error from Redis is about the last time that the client sent the command, which may not be the first.
+    const isRefused = isFromRedis(error) && !isVoid(packed);
+    const mayHaveRun = !isRefused || (this.#connection.repeatsUnseen && !isAboutKeySet(error));
+    if (!this.#flights.has(flight)) {
+      if (flight.doubt === undefined) flight.batch.learn('unknown');
+    } else if (isRefused && hasCode(error, 'NOSCRIPT')) this.#transmit(flight, nowMs, true);
+    else this.#fail(flight, error, mayHaveRun);
   }
 
   #end(flight: Flight): void {
@@ -173,17 +186,33 @@ export class Link {
     this.#callsInFlight -= flight.batch.callCount;
   }
 
-  #fail(flight: Flight, error: unknown): void {
-    this.#abandon(flight, error);
+  /** The client has settled its command. */
+  #fail(flight: Flight, error: unknown, mayHaveRun: boolean): void {
+    this.#abandon(flight, error, mayHaveRun);
+    if (mayHaveRun && flight.guard === undefined) flight.batch.learn('unknown');
     this.#startWaiting();
   }
 
-  #abandon(flight: Flight, error: unknown): void {
+  #abandon(flight: Flight, error: unknown, mayHaveRun: boolean): void {
+    const { batch, guard, command, deadlineMs } = flight;
     this.#end(flight);
-    if (flight.packed !== undefined) voidCalls(flight.packed);
-    this.failure = error;
+    if (command !== undefined) voidCalls(command.packed);
+    // A slot that is moving is no failure.
+    if (!isAboutKeySet(error) || hasCode(error, 'NOPERM')) this.failure = error;
     this.#triedAtMs = monotonicMs();
-    flight.batch.fail(error, true);
+    if (!mayHaveRun) guard?.free();
+    batch.fail(error, mayHaveRun);
+    if (!mayHaveRun || guard === undefined || command === undefined) return;
+    flight.doubt = {
+      ...command,
+      fromMs: deadlineMs + 2 * CLOCK_ROUNDING_MS,
+      untilMs: deadlineMs - flight.allowedMs + guard.lastsMs,
+      learn(hindsight) {
+        guard.free();
+        batch.learn(hindsight);
+      },
+    };
+    this.#doubts.add(flight.doubt);
   }
 
   #startWaiting(): void {
@@ -207,7 +236,7 @@ export class Link {
     this.#waiting = this.#waiting.filter((batch) => !isSilentFor(batch));
     this.failure = error;
     this.#triedAtMs = nowMs;
-    for (const flight of overdue) this.#abandon(flight, error);
+    for (const flight of overdue) this.#abandon(flight, error, true);
     for (const batch of unsent) batch.fail(error, false);
     this.#startWaiting();
   }

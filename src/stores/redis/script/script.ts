@@ -1,7 +1,8 @@
 // The JavaScript side of the script in lua/: its text, its argument and its reply.
 import { createHash } from 'node:crypto';
-import type { Spec } from '../../model/spec.js';
-import type { KeyInput } from '../../model/types.js';
+import type { Spec } from '../../../model/spec.js';
+import type { ChargeId } from '../../../model/store.js';
+import type { KeyInput } from '../../../model/types.js';
 import { REDIS_ALGORITHMS } from './algorithms.js';
 import plain from './lua/plain.lua';
 import prelude from './lua/prelude.lua';
@@ -20,7 +21,7 @@ export const VERBS = {
   BOOK: 3,
   /** The caller's place is due in `first` ms, or sooner if the bucket holds only the `second` that its queue booked. */
   LEAVE: 4,
-  /** Charges whether or not the amount fits. */
+  /** Charges whether or not the amount fits, as of `first` ms ago. */
   CHARGE: 5,
   /** `first` and `second` are the stamp and the life of the charge. It is denied if that charge is gone. */
   REFUND: 6,
@@ -33,9 +34,9 @@ export const VERBS = {
 export type Verb = (typeof VERBS)[keyof typeof VERBS];
 
 /** A reply's second item, if the script did nothing. Else that item counts the calls that have a plain reply. */
-export const OUTCOMES = { LATE: -1, REPEATED: -2 } as const;
+export const LATE = -1;
 /** In place of `granted`: nothing was done, and the call must be sent again with more. `stamp` is the key's time. */
-export const NEEDS = { NEEDS_TURN: -2, NEEDS_PERIOD: -3 } as const;
+export const NEEDS = { NEEDS_TURN: -2, NEEDS_PERIOD: -3, NEEDS_HISTORY: -4 } as const;
 /** A waiter renews its turn every second. */
 export const TURN_LASTS_MS = 2500;
 
@@ -44,15 +45,23 @@ export const NO_WAITER = 0;
 /** The turn's key cannot be sent with the call, so the turn does not apply. */
 export const IGNORES_TURN = -1;
 
+/** What a call does about a bucket's history. Above 0, the history's key goes with the call. */
+export const HISTORY_USES = {
+  /** That key cannot be sent with the call, so the history ends. */
+  HISTORY_DROPPED: -1,
+  HISTORY_UNKNOWN: 0,
+  HISTORY_KEPT: 1,
+  HISTORY_BEGINS: 2,
+} as const;
+export const NO_POSITION = -1;
+
 /** A key outlives its state by this much, which covers a clock that is stepped or a replica that takes over. */
 const EXPIRY_MARGIN_MS = 1000;
-/** A guard key outlasts the time for which its command is awaited by this much. */
-const GUARD_MARGIN_MS = 60_000;
 
 const HEAD_BYTES = 5 * 8;
-const CALL_BYTES = 15 * 8;
+const CALL_BYTES = 18 * 8;
 const REPLY_HEAD_ITEMS = 2;
-const REPLY_ITEMS = 7;
+const REPLY_ITEMS = 8;
 const PLAIN_REPLY_ITEMS = 3;
 const LIVES = 2 ** 40;
 
@@ -66,6 +75,8 @@ function assemble(): string {
   const numbers = {
     DENIED: -1,
     NEVER: -1,
+    LATE,
+    NO_POSITION,
     BUCKET,
     FIXED_WINDOW,
     TURN_LASTS_MS,
@@ -74,7 +85,7 @@ function assemble(): string {
     REPLY_ITEMS,
     PLAIN_REPLY_ITEMS,
   };
-  const constants: Record<string, number | undefined> = { ...VERBS, ...OUTCOMES, ...NEEDS, ...numbers };
+  const constants: Record<string, number | undefined> = { ...VERBS, ...NEEDS, ...HISTORY_USES, ...numbers };
   const branches = ALGORITHM_SOURCES.map((lua, index) => `if algorithm == ${index} then\n${lua}\nend`);
   const source = [prelude, plain, state, 'local function choose(algorithm)', ...branches, 'end', turn, verbs].join(
     '\n',
@@ -125,17 +136,16 @@ export interface Call {
   /** If it is above 0, `turnKey` goes with the call. */
   waiter: number;
   turnKey: string;
+  historyUse: number;
+  historyKey: string;
+  /** Of the charge that a refund goes to: its position, and what it still amounts to. */
+  position: number;
+  held: number;
 }
 
 /** Calls that are charged together or not at all. */
 export interface Request {
   readonly calls: readonly Call[];
-}
-
-/** Where a charge went. */
-export interface ChargeId {
-  readonly stamp: number;
-  readonly life: number;
 }
 
 export interface Reply extends ChargeId {
@@ -152,17 +162,23 @@ export interface Reply extends ChargeId {
 export interface Head {
   /** On Redis's clock. After it the script does nothing. */
   notAfterMs: number;
-  /** For a client that sends a command again without a sign. */
-  guardKey: string | undefined;
+  /** Where the script keeps its reply, and for how long, so that the command can be sent again and is run once. */
+  guard: { key: string; lastsMs: number } | undefined;
   readsPolicy: boolean;
-  allowedMs: number;
 }
 
 /** Whether lua/plain.lua may try it. */
 function isPlain({ calls }: Request): boolean {
-  const { rule, subject, verb, amount, first, waiter } = calls[0];
-  const onlyTakes = calls.length === 1 && verb <= VERBS.TRY && amount > 0 && first <= amount && waiter <= 0;
-  return onlyTakes && rule.algorithm !== PERMITS && subject.limit > 0 && rule.periodEndMs + subject.resetAtMs === 0;
+  const { rule, subject, verb, amount, first, waiter, historyUse } = calls[0];
+  const onlyTakes = calls.length === 1 && verb <= VERBS.TRY && amount > 0 && first <= amount;
+  const hasOneKey = waiter <= 0 && historyUse <= 0;
+  return (
+    onlyTakes &&
+    hasOneKey &&
+    rule.algorithm !== PERMITS &&
+    subject.limit > 0 &&
+    rule.periodEndMs + subject.resetAtMs === 0
+  );
 }
 
 // Arguments are cut from a slab, one after the other, so that a lone call need not make a view of its own.
@@ -184,18 +200,19 @@ export function pack(requests: readonly Request[], callCount: number, head: Head
   view.setFloat64(start, head.notAfterMs, true);
   view.setFloat64(start + 8, 1 + Math.floor(Math.random() * LIVES), true);
   view.setFloat64(start + 16, plainCount, true);
-  view.setFloat64(start + 24, head.guardKey === undefined ? 0 : head.allowedMs + GUARD_MARGIN_MS, true);
+  view.setFloat64(start + 24, head.guard?.lastsMs ?? 0, true);
   view.setFloat64(start + 32, head.readsPolicy ? 1 : 0, true);
   let at = start + HEAD_BYTES;
   for (const { calls } of requests) {
     for (const call of calls) {
       keys.push(call.redisKey);
       if (call.waiter > 0) keys.push(call.turnKey);
+      if (call.historyUse > 0) keys.push(call.historyKey);
       packCall(at, call, calls.length);
       at += CALL_BYTES;
     }
   }
-  if (head.guardKey !== undefined) keys.push(head.guardKey);
+  if (head.guard !== undefined) keys.push(head.guard.key);
   return { keys, packed: Buffer.from(view.buffer, start, bytes) };
 }
 
@@ -215,7 +232,10 @@ function packCall(at: number, call: Call, callsInRequest: number): void {
   view.setFloat64(at + 88, rule.periodEndMs, true);
   view.setFloat64(at + 96, subject.resetAtMs, true);
   view.setFloat64(at + 104, call.waiter, true);
-  view.setFloat64(at + 112, callsInRequest, true);
+  view.setFloat64(at + 112, call.historyUse, true);
+  view.setFloat64(at + 120, call.position, true);
+  view.setFloat64(at + 128, call.held, true);
+  view.setFloat64(at + 136, callsInRequest, true);
 }
 
 /** Clients hold a buffer by reference, so if one sends this batch later, or again, the script does nothing. */
@@ -227,7 +247,7 @@ export function isVoid(packed: Buffer): boolean {
   return packed.readDoubleLE(0) < 0;
 }
 
-function parsePlainReply(items: readonly unknown[], at: number, { amount }: Call): Reply {
+function parsePlainReply(items: readonly unknown[], at: number, { amount, rule }: Call): Reply {
   const drainMs = Number(items[at + 1]);
   return {
     allowed: true,
@@ -236,8 +256,9 @@ function parsePlainReply(items: readonly unknown[], at: number, { amount }: Call
     waitMs: 0,
     drainMs,
     blockedMs: 0,
-    stamp: Number(items[0]) + drainMs,
+    stamp: Number(items[0]) + (rule.algorithm === BUCKET ? 0 : drainMs),
     life: Number(items[at + 2]),
+    position: NO_POSITION,
   };
 }
 
@@ -258,5 +279,6 @@ export function parseReply(items: readonly unknown[], index: number, call: Call)
     blockedMs: Number(items[at + 4]),
     stamp: Number(items[at + 5]),
     life: Number(items[at + 6]),
+    position: Number(items[at + 7]),
   };
 }

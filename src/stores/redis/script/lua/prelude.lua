@@ -9,11 +9,14 @@ local notAfterMs, newLife, plainCount, guardMs, readsPolicy, callAt = unpackAt('
 local time = call('TIME')
 local clockMs = time[2] / 1000
 clockMs = time[1] * 1000 + (clockMs - clockMs % 1)
--- The client may have sent this before. The last key then holds its `newLife`.
-if guardMs > 0 and call('GET', KEYS[#KEYS]) == format('%d', newLife) then return { clockMs, REPEATED } end
+-- This may have been sent before. The last key then holds its reply, under its `newLife`.
+local commandId = newLife
+if guardMs > 0 then
+  local earlier = call('GET', KEYS[#KEYS])
+  if earlier and unpackAt('<d', earlier) == commandId then return (cmsgpack.unpack(string.sub(earlier, 9))) end
+end
 -- The caller may have given up: the batch sat in a socket or in a client's queue.
 if clockMs > notAfterMs then return { clockMs, LATE } end
-if guardMs > 0 then call('SET', KEYS[#KEYS], format('%d', newLife), 'PX', format('%d', guardMs)) end
 
 -- With room for the first call's reply, so that a lone call need not grow the table.
 local replies, keyAt, replyAt = { clockMs, 0, 0, 0, 0 }, 1, 3

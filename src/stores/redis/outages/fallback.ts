@@ -1,11 +1,11 @@
 // Who answers when Redis does not.
-import type { Clock } from '../../model/clock.js';
-import type { Answer, Cause, OnFailure } from '../../model/store.js';
-import type { MemoryAccount } from '../memory/account.js';
-import type { MemoryStore } from '../memory/store.js';
-import type { NoReply } from './exchange.js';
+import type { Clock } from '../../../model/clock.js';
+import type { Answer, Cause, OnFailure } from '../../../model/store.js';
+import type { MemoryAccount } from '../../memory/account.js';
+import type { MemoryStore } from '../../memory/store.js';
+import type { Subject } from '../script/script.js';
+import type { NoReply } from '../server/request.js';
 import type { Refusals } from './refusals.js';
-import type { Subject } from './script.js';
 
 /** Nobody knows when Redis will be back. */
 const OUTAGE_RETRY_MS = 1000;
@@ -46,20 +46,33 @@ export class Fallback {
     return this.#plain(subject, undefined, 0, fallback);
   }
 
+  get decidesLocally(): boolean {
+    return this.#settings.onFailure === 'local';
+  }
+
+  #shareOf(count: number): number {
+    return Math.ceil(count / this.#settings.instances);
+  }
+
+  localAccount(subject: Subject): MemoryAccount {
+    const { key, resetAtMs } = subject;
+    const local = this.#local;
+    const [limit, capacity] = [this.#shareOf(subject.limit), this.#shareOf(subject.capacity)];
+    const isOwn = limit === local.limit(undefined) && capacity === local.capacity(undefined) && !resetAtMs;
+    return local.account(key, isOwn ? undefined : { limit, capacity, resetAtMs: resetAtMs || undefined });
+  }
+
   #answerLocally(subject: Subject, cost: number, askLocal: AskLocal): Answer {
-    const { key, limit, capacity, resetAtMs } = subject;
-    const { instances } = this.#settings;
-    const share = { limit: Math.ceil(limit / instances), capacity: Math.ceil(capacity / instances) };
+    const { limit, capacity } = subject;
     if (cost <= capacity && limit > 0) {
       const refusal = this.#refusals?.recall(subject, cost);
       if (refusal) return this.#plain(subject, refusal.isBlock ? 'blocked' : 'limit', refusal.waitMs, 'local');
       // It fits the limit, so only the outage keeps it from passing.
-      if (cost > share.capacity) return this.#plain(subject, 'outage', OUTAGE_RETRY_MS, 'deny');
+      if (cost > this.#shareOf(capacity)) return this.#plain(subject, 'outage', OUTAGE_RETRY_MS, 'deny');
     }
-    const local = this.#local;
-    const isOwn = share.limit === local.limit(undefined) && share.capacity === local.capacity(undefined) && !resetAtMs;
-    const answer = askLocal(local.account(key, isOwn ? undefined : { ...share, resetAtMs: resetAtMs || undefined }));
-    return { ...answer, retryAtMs: answer.retryAtMs - local.clock.nowMs() + this.#clock.nowMs(), fallback: 'local' };
+    const answer = askLocal(this.localAccount(subject));
+    const retryAtMs = answer.retryAtMs - this.#local.clock.nowMs() + this.#clock.nowMs();
+    return { ...answer, retryAtMs, fallback: 'local' };
   }
 
   #plain({ capacity }: Subject, cause: Cause | undefined, waitMs: number, fallback: OnFailure): Answer {

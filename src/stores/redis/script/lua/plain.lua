@@ -10,7 +10,7 @@ while keyAt <= plainCount do
     local stored, credit = tryCall('GET', key), 0
     if stored then
       local writtenAt, storedLife, storedUsed, storedCredit, rate =
-        match(stored.err or stored, '^([1-9]%d*) 0 (%d+) (%d+) (%d+) (%d+) 0$')
+        match(stored.err or stored, '^([1-9]%d*) 0 (%d+) (%d+) (%d+) ([1-9]%d*) 0$')
       if not writtenAt then break end
       local drained = (clockMs - writtenAt) * rate
       if drained < 0 or drained >= 2 ^ 52 then break end
@@ -66,5 +66,5 @@ while keyAt <= plainCount do
   callAt, keyAt, replyAt = callAt + CALL_BYTES, keyAt + 1, replyAt + PLAIN_REPLY_ITEMS
 end
 replies[2] = keyAt - 1
-if callAt > #packed and readsPolicy == 0 then return replies end
+if callAt > #packed and readsPolicy + guardMs == 0 then return replies end
 newLife = newLife + 1

@@ -1,8 +1,8 @@
 // The keys that Redis has lately called blocked or used up, kept for an outage in memory that all threads share.
 // Entries are plain writes. One that is torn fails its checksum, and counts as empty.
-import { monotonicMs } from '../../clock/precise.js';
-import { type Call, type Reply, type Subject, VERBS } from './script.js';
-import { type Shared, shareMemory } from './shared-memory.js';
+import { monotonicMs } from '../../../clock/precise.js';
+import { type Call, type Reply, type Subject, VERBS } from '../script/script.js';
+import { type Shared, shareMemory } from '../shared-memory.js';
 
 const SETS = 4096;
 const ENTRIES_PER_SET = 4;

@@ -1,8 +1,9 @@
 // The names of Redis keys: `<prefix>:v1:<name>:<rule>:<key>`. They and the values in lua/ are stored data that
 // machines on different releases share, so a change to either needs a new version here.
 import { createHash } from 'node:crypto';
-import type { Spec } from '../../model/spec.js';
-import type { KeyInput } from '../../model/types.js';
+import slotOf from 'cluster-key-slot';
+import type { Spec } from '../../../model/spec.js';
+import type { KeyInput } from '../../../model/types.js';
 import { REDIS_ALGORITHMS } from './algorithms.js';
 
 const FORMAT_VERSION = 'v1';
@@ -37,11 +38,31 @@ export function hashTagOf(name: string): string | undefined {
 }
 
 /** In the slot of the key that it belongs to. `clientPrefix` is what the client puts before every key. */
-export function turnKey(name: string, clientPrefix: string): string {
-  return `${name}%turn{${clientPrefix}${name}}`;
+export function keyBeside(name: string, part: 'turn' | 'history', clientPrefix: string): string {
+  return `${name}%${part}{${clientPrefix}${name}}`;
 }
 
-/** Remembers the last command that was sent under this number, so that the script knows it if it comes again. */
-export function guardKey(stem: string, linkId: string, number: number): string {
-  return `${stem}%sent:${linkId}:${number}`;
+/** Holds the reply to the last command that was sent under this number. */
+export function guardKey(prefix: string, linkId: string, number: number, hashTag: string): string {
+  return `${prefix}:${FORMAT_VERSION}:%sent:${linkId}:${number}${hashTag}`;
+}
+
+const numbersBySlot = new Map<number, number>();
+let numbersTried = 0;
+
+/** A hash tag, with its braces, that is in this key's slot and is the same for all keys there. */
+export function hashTagBeside(wholeName: string): string {
+  const slot = slotOf(wholeName);
+  for (; !numbersBySlot.has(slot); numbersTried++) {
+    const found = slotOf(`${numbersTried}`);
+    if (!numbersBySlot.has(found)) numbersBySlot.set(found, numbersTried);
+  }
+  return `{${numbersBySlot.get(slot)}}`;
+}
+
+/** Redis quotes keys in some errors, and a client adds the whole command. */
+export function withoutKeys(error: unknown): Error {
+  const { name = 'Error', message, code } = Object(error) as Partial<Error> & { code?: unknown };
+  const [beforeKeys, ...rest] = `${message ?? error}`.split(`:${FORMAT_VERSION}:`);
+  return Object.assign(new Error(rest.length > 0 ? `${beforeKeys}:…` : beforeKeys), { name }, code && { code });
 }

@@ -1,7 +1,8 @@
 // How each algorithm is kept in Redis.
-import type { Kind, Spec } from '../../model/spec.js';
-import bucket from './lua/bucket.lua';
+import type { Kind, Spec } from '../../../model/spec.js';
+import bucketRules from './lua/bucket.lua';
 import fixedWindow from './lua/fixed-window.lua';
+import history from './lua/history.lua';
 import permits from './lua/permits.lua';
 import sliding from './lua/sliding.lua';
 
@@ -12,6 +13,8 @@ interface RedisAlgorithm {
   /** The one number that the Lua needs besides the limits and the window. */
   shape?(spec: Spec): number;
 }
+
+const bucket = `${history}\n${bucketRules}`;
 
 function fixedWindowTag({ windowMs, alignsToClock, calendar }: Spec): string {
   // Zones are named in any case. Their aliases stay apart, since releases of Node disagree on which name is the main one.

@@ -3,8 +3,8 @@
 // A timer ticks while a reply is awaited, and the event loop reads its sockets between any two ticks. A tick counts for
 // little more than its nominal length, so time that the thread spends on its own work is not taken for silence.
 
-import { monotonicMs } from '../../clock/precise.js';
-import { setImmediate, setTimeout } from '../../clock/timers.js';
+import { monotonicMs } from '../../../clock/precise.js';
+import { setImmediate, setTimeout } from '../../../clock/timers.js';
 
 const LONGEST_TICK_MS = 10;
 /** A timeout takes about this many turns of the event loop at least. */

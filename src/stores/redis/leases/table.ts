@@ -3,7 +3,7 @@
 // A slot is the terms of a lease and one 64-bit word: the tokens left, and a checksum of those terms. Tokens are spent
 // by a compare-and-swap of the word. Terms are plain writes, so a writer that dies, or two that overlap, can leave them
 // torn; the checksum then fails and the slot counts as empty. That loses tokens, and never makes any.
-import type { KeyHash } from '../memory/engine/engine.js';
+import type { KeyHash } from '../../memory/engine/engine.js';
 
 /** Times are monotonic milliseconds. */
 export interface Terms {
@@ -17,9 +17,11 @@ export interface Terms {
   wanted: number;
   stamp: number;
   life: number;
+  position: number;
   /** A lease serves only calls that are judged by the numbers it was drawn under. */
   limit: number;
   capacity: number;
+  resetAtMs: number;
   /** That of its set, from before Redis was asked. */
   generation: number;
 }
@@ -32,14 +34,14 @@ export interface Lease extends Terms {
 
 const SETS = 4096;
 const SLOTS_PER_SET = 4;
-// A slot, in 32-bit units: the word, the key's hash, ten doubles and one integer of terms, and in a set's first slot
+// A slot, in 32-bit units: the word, the key's hash, twelve doubles and one integer of terms, and in a set's first slot
 // who refills it and its generation.
 const HASH = 2;
-const TERMS_GENERATION = 24;
-const TERMS_END = 26;
-const REFILLER = 26;
-const GENERATION = 27;
-const SLOT_INTS = 28;
+const TERMS_GENERATION = 28;
+const TERMS_END = 30;
+const REFILLER = 30;
+const GENERATION = 31;
+const SLOT_INTS = 32;
 export const LEASE_TABLE_BYTES = SETS * SLOTS_PER_SET * SLOT_INTS * 4;
 /** An expired lease keeps its slot this long, for its tokens to be returned and the next draw to be sized. */
 export const MEMORY_MS = 1000;
@@ -70,8 +72,10 @@ function blankLease(): Lease {
     wanted: 0,
     stamp: 0,
     life: 0,
+    position: 0,
     limit: 0,
     capacity: 0,
+    resetAtMs: 0,
     generation: 0,
     slot: 0,
     checksum: 0,
@@ -116,6 +120,8 @@ export class LeaseTable {
     lease.life = copyFloats[9];
     lease.limit = copyFloats[10];
     lease.capacity = copyFloats[11];
+    lease.position = copyFloats[12];
+    lease.resetAtMs = copyFloats[13];
     lease.generation = copy[TERMS_GENERATION];
     return lease.checksum === checksumOfCopy();
   }
@@ -188,13 +194,11 @@ export class LeaseTable {
   }
 
   write(slot: number, hash: KeyHash, terms: Terms, tokens: number): void {
-    const { expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life, limit, capacity } =
-      terms;
+    const { expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted } = terms;
+    const { stamp, life, limit, capacity, position, resetAtMs } = terms;
     copy.set([hash.low, hash.high], HASH);
-    copyFloats.set(
-      [expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted, stamp, life, limit, capacity],
-      2,
-    );
+    copyFloats.set([expiresAtMs, deniesUntilMs, drainedAtMs, blockedUntilMs, used, wanted], 2);
+    copyFloats.set([stamp, life, limit, capacity, position, resetAtMs], 8);
     copy.set([terms.generation, 0], TERMS_GENERATION);
     this.#ints.set(copy.subarray(HASH), slot + HASH);
     cast[0] = tokens;

@@ -1,8 +1,8 @@
 // The arithmetic of a lease: how much to draw, how long it lasts, and what it can answer by itself.
-import { ALGORITHMS } from '../../model/algorithms.js';
-import type { Spec } from '../../model/spec.js';
-import { type Lease, MEMORY_MS, type Terms } from './lease-table.js';
-import type { Reply } from './script.js';
+import { ALGORITHMS } from '../../../model/algorithms.js';
+import type { Spec } from '../../../model/spec.js';
+import type { Reply } from '../script/script.js';
+import { type Lease, MEMORY_MS, type Terms } from './table.js';
 
 const LONGEST_LEASE_MS = 1000;
 
@@ -32,7 +32,7 @@ export function termsOf(
   reply: Reply,
   { wanted, isShort, sentAtMs }: { wanted: number; isShort: boolean; sentAtMs: number },
   nowMs: number,
-  { limit, capacity, generation }: Pick<Terms, 'limit' | 'capacity' | 'generation'>,
+  { limit, capacity, resetAtMs, generation }: Pick<Terms, 'limit' | 'capacity' | 'resetAtMs' | 'generation'>,
 ): Terms {
   // Counted from before Redis read its clock, and less the fraction of a millisecond that it drops.
   const endsWithWindow = !refillsEvenly(spec) && reply.drainMs > 0 && reply.blockedMs === 0;
@@ -46,8 +46,10 @@ export function termsOf(
     wanted,
     stamp: reply.stamp,
     life: reply.life,
+    position: reply.position,
     limit,
     capacity,
+    resetAtMs,
     generation,
   };
   // A short draw has emptied Redis, which is as good as a denial, unless Redis must see one to start `blockFor`.
@@ -79,5 +81,6 @@ export function replyFrom(lease: Terms, unspent: number, granted: number, waitMs
     blockedMs: Math.max(0, Math.ceil(lease.blockedUntilMs - nowMs)),
     stamp: lease.stamp,
     life: lease.life,
+    position: lease.position,
   };
 }

@@ -1,14 +1,15 @@
 // Decisions paid from a lease, and the refill when it cannot pay.
 
-import { monotonicMs } from '../../clock/precise.js';
-import { clearTimeout, setTimeout } from '../../clock/timers.js';
-import type { Eventually } from '../../model/eventually.js';
-import type { Outcome } from './exchange.js';
-import { LEASE_TABLE_BYTES, LeaseTable, type Terms } from './lease-table.js';
-import { nextDraw, rememberedWaitMs, replyFrom, termsOf } from './lease-terms.js';
-import { type Reply, type Subject, VERBS, type Verb } from './script.js';
-import type { Sender } from './sender.js';
-import { type Shared, shareMemory } from './shared-memory.js';
+import { monotonicMs } from '../../../clock/precise.js';
+import { clearTimeout, setTimeout } from '../../../clock/timers.js';
+import type { Eventually } from '../../../model/eventually.js';
+import type { Arrears } from '../outages/arrears.js';
+import { type Reply, type Subject, VERBS, type Verb } from '../script/script.js';
+import type { Sender } from '../sender.js';
+import type { Outcome } from '../server/request.js';
+import { type Shared, shareMemory } from '../shared-memory.js';
+import { LEASE_TABLE_BYTES, LeaseTable, type Terms } from './table.js';
+import { nextDraw, rememberedWaitMs, replyFrom, termsOf } from './terms.js';
 
 const EARLY_TIMER_MS = 20;
 
@@ -26,12 +27,15 @@ function idOf({ key }: Subject): string | undefined {
   return key === undefined ? key : `${key}`;
 }
 
-function isJudgedAlike(a: Pick<Subject, 'limit' | 'capacity'>, b: Subject): boolean {
-  return a.limit === b.limit && a.capacity === b.capacity;
+/** A `resetAt` that would move the window's end has to reach Redis. */
+function isJudgedAlike(drawn: Pick<Subject, 'limit' | 'capacity' | 'resetAtMs'>, call: Subject): boolean {
+  const keepsEnd = call.resetAtMs === 0 || (drawn.resetAtMs > 0 && drawn.resetAtMs <= call.resetAtMs);
+  return drawn.limit === call.limit && drawn.capacity === call.capacity && keepsEnd;
 }
 
 export class Leases {
   readonly #sender: Sender;
+  readonly #arrears: Arrears;
   readonly #size: number;
   readonly #shared: Shared<LeaseTable>;
   readonly #requests = new Map<string | undefined, Request[]>();
@@ -39,7 +43,8 @@ export class Leases {
   readonly #drawn = new Map<string | undefined, { timer: NodeJS.Timeout; giveBack(): void }>();
   #isClosed = false;
 
-  constructor(sender: Sender, sharedId: string, size: number) {
+  constructor(sender: Sender, arrears: Arrears, sharedId: string, size: number) {
+    this.#arrears = arrears;
     this.#sender = sender;
     this.#size = size;
     this.#shared = shareMemory(`leases ${sharedId}`, LEASE_TABLE_BYTES, (buffer) => new LeaseTable(buffer));
@@ -97,7 +102,7 @@ export class Leases {
   /** Undefined if nothing was left. */
   #giveBack(table: LeaseTable, subject: Subject): Promise<void> | undefined {
     const lease = table.remove(subject);
-    return lease?.tokens ? this.#sender.refund(subject, lease.tokens, lease) : undefined;
+    return lease?.tokens ? this.#arrears.refund(subject, lease.tokens, lease, lease.tokens) : undefined;
   }
 
   #finish(request: Request, outcome: Eventually<Outcome>): void {
@@ -136,8 +141,14 @@ export class Leases {
     const { subject, verb, cost, hasWaitedEnough } = request;
     const reply = this.replyAtOnce(subject, verb, cost);
     if (reply === undefined && !mustAskItself && !hasWaitedEnough) return false;
-    this.#finish(request, reply ?? this.#sender.run(subject, verb, cost));
+    this.#finish(request, reply ?? this.#take(subject, verb, cost, 0));
     return true;
+  }
+
+  /** What is not spent goes back later, so a bucket keeps its history. */
+  #take(subject: Subject, verb: Verb, cost: number, wanted: number): Promise<Outcome> {
+    const sender = this.#sender;
+    return sender.send(sender.addHistory(sender.prepare(subject, verb, cost, wanted)));
   }
 
   /** Draws for those who wait now, pays them, and leaves the rest of what Redis grants in the table. */
@@ -153,7 +164,7 @@ export class Leases {
     const wanted = Math.max(demand, Math.min(this.#size, trend));
     this.#giveBack(table, subject);
     const generation = table.generation(subject);
-    const reply = await this.#sender.run(subject, verb, cost, wanted);
+    const reply = await this.#take(subject, verb, cost, wanted);
     if (typeof reply === 'string') {
       for (const request of requests.splice(0, askedCount)) this.#finish(request, reply);
       return;
@@ -183,7 +194,7 @@ export class Leases {
     this.#giveBack(table, subject);
     // More than a lease is left if Redis had room for only part of a large cost.
     const slot = tokens > this.#size ? undefined : table.freeSlot(subject, nowMs);
-    if (slot === undefined) void this.#sender.refund(subject, tokens, terms);
+    if (slot === undefined) void this.#arrears.refund(subject, tokens, terms, tokens);
     else table.write(slot, subject, terms, tokens);
     if (slot !== undefined && tokens > 0) this.#returnUnspentLater(table, subject, terms.expiresAtMs - nowMs);
   }

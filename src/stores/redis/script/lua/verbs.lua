@@ -11,7 +11,9 @@ local chosen
 local function decide(callAt, keyAt, replyAt, onlyLooks)
   local algorithm, amount, jointCost, blockForMs, waiter
   algorithm, amount, limit, capacity, windowMs, shape, verb, jointCost, first, second, blockForMs, periodEndMs, resetAtMs,
-    waiter = unpackAt('<dddddddddddddd', packed, callAt)
+    waiter, historyUse, position, held = unpackAt('<ddddddddddddddddd', packed, callAt)
+  local nextKeyAt = keyAt + (waiter > 0 and 2 or 1)
+  if historyUse > 0 then historyKey, nextKeyAt = KEYS[nextKeyAt], nextKeyAt + 1 end
   if algorithm ~= chosen then
     chosen = algorithm
     choose(algorithm)
@@ -56,7 +58,7 @@ local function decide(callAt, keyAt, replyAt, onlyLooks)
       granted = DENIED
     else
       local startUs = now * 1000 - outletOpensAtUs <= TIMER_SLACK_US and outletOpensAtUs or now * 1000
-      outletOpensAtUs, isChanged = min(startUs + ceil(amount * windowMs * 1000 / limit), 2 ^ 53), true
+      stamp, outletOpensAtUs, isChanged = now, min(startUs + ceil(amount * windowMs * 1000 / limit), 2 ^ 53), true
     end
   elseif verb == CHARGE then
     charged = min(amount, MOST - used)
@@ -71,7 +73,7 @@ local function decide(callAt, keyAt, replyAt, onlyLooks)
 
   if charged > 0 then
     if used == 0 then life = newLife end
-    stamp, isChanged, newLife = charge(charged), true, newLife + 1
+    stamp, isChanged, newLife = charge(charged, verb == CHARGE and now - first or now), true, newLife + 1
     if used >= capacity and verb <= TRY then waitMs = msUntil(capacity - 1) end
   end
   if used > 0 then drainMs = msUntil(0) end
@@ -91,7 +93,8 @@ local function decide(callAt, keyAt, replyAt, onlyLooks)
   replies[replyAt + 4] = blockedMs > 0 and blockedMs + behindMs or 0
   replies[replyAt + 5] = stamp
   replies[replyAt + 6] = life
-  return granted, keyAt + (waiter > 0 and 2 or 1)
+  replies[replyAt + 7] = position
+  return granted, nextKeyAt
 end
 
 -- Calls come in requests. Those of one request are all looked at first, and are charged only if all of them pass.
@@ -112,5 +115,8 @@ end
 if readsPolicy == 1 then
   local info = tryCall('INFO', 'memory')
   replies[replyAt] = not info.err and match(info, '\nmaxmemory:[1-9]') and match(info, 'maxmemory_policy:([%w-]+)') or ''
+end
+if guardMs > 0 then
+  call('SET', KEYS[#KEYS], struct.pack('<d', commandId) .. cmsgpack.pack(replies), 'PX', format('%d', guardMs))
 end
 return replies
