@@ -22,8 +22,10 @@ export function planLimiter(weirgate, { algorithm, options }, workload) {
     // A log of 100 cannot admit a key for long. A short window keeps it well filled and still admitting.
     slidingLog: workload.limit === undefined && { limit: 100, window: workload.population > 10_000 ? windowMs : 50 },
   };
-  const plan = { limit, window: windowMs, ...particular[algorithm], ...options, maxKeys: workload.maxKeys };
-  if (plan.maxKeys !== undefined || workload.usesDefaults) return plan;
+  const plan = { limit, window: windowMs, ...particular[algorithm], ...options };
+  // The peer whose memory is bounded evicts too.
+  if (workload.maxKeys !== undefined) return { ...plan, maxKeys: workload.maxKeys, whenFull: 'evict' };
+  if (workload.usesDefaults) return plan;
   const hasRoom = weirgate[algorithm](plan).stats().maxKeys >= workload.population;
   return hasRoom ? plan : { ...plan, maxKeys: workload.population };
 }

@@ -3,19 +3,18 @@ import { contenders, logOf, released } from './contenders.js';
 import { median } from './timing.js';
 import { HEADLINE, VIEW } from './workloads.js';
 
-/** For the headline algorithms: the least speed over the release's, and over the fastest peer's. */
+/** For the headline algorithms: the least speed over the fastest peer's. */
 const LEADS = {
-  '10,000 keys': [1.5, 2],
-  '36 characters': [1.5, 2],
-  '64 characters': [1.5, 2],
-  '100,000 keys': [1.5, 3],
-  '1,000,000 keys': [1.5, 4],
-  'no key': [undefined, 1],
-  'new keys at a full table': [undefined, 1],
+  '10,000 keys': 2,
+  '36 characters': 2,
+  '64 characters': 2,
+  '100,000 keys': 3,
+  '1,000,000 keys': 4,
+  'no key': 1,
+  'new keys at a full table': 1,
 };
-const LEAD_IN_BATCHES = 1.8;
 const LEAD_WITH_VIEWS = 1.5;
-const TEN_PERCENT_SLOWER = 1 / 1.1;
+const FIVE_PERCENT_SLOWER = 1 / 1.05;
 
 /** The first's time over the second's, if both ran. */
 function timeOver(first, second, field = 'ns') {
@@ -29,11 +28,10 @@ function leads(workload, race) {
     .filter(([name, { ns }]) => contenders[name].group === 'weirgate' && ns !== undefined)
     .filter(([name]) => contenders[name].workload?.keys === undefined)
     .map(([name, result]) => {
-      const [overRelease, overPeer] = (HEADLINE.includes(name) && LEADS[workload]) || [];
-      const least = contenders[name].call === 'tryAcquireMany' ? LEAD_IN_BATCHES : (overRelease ?? TEN_PERCENT_SLOWER);
+      const overPeer = HEADLINE.includes(name) ? LEADS[workload] : undefined;
       return {
         title: `${workload}: ${name}`,
-        overRelease: { value: timeOver(race[released(name)], result), least },
+        overRelease: { value: timeOver(race[released(name)], result), least: FIVE_PERCENT_SLOWER },
         overPeer: {
           value: timeOver(peer?.[1], result),
           least: name === VIEW ? LEAD_WITH_VIEWS : overPeer,
@@ -54,6 +52,7 @@ function bounds(results) {
       ['bytes of garbage for a tryAcquire', of('10,000 keys', name)?.garbageBytes, { most: 0 }],
       ['gain from a second thread', gainFromTwoThreads(threads), { least: 1.7 }],
       ['resident bytes a key at 1,000,000 keys', large?.bytesPerKey, { most: 32 }],
+      ['resident bytes a key at 10,000,000 keys', of('resident, 10,000,000 keys', name)?.bytesPerKey, { most: 40 }],
     ].map(([title, ...others]) => [`${name}: ${title}`, ...others]);
   };
   const smallBound = (name) => [

@@ -75,6 +75,7 @@ export const workloads = {
     limit: 1,
     contenders: [...allButLog, ...peers],
   },
+  'resident, 10,000,000 keys': { ...resident, population: 10_000_000, limit: 1, contenders: HEADLINE },
   'resident, 100,000 keys with views': withViews,
   'resident, 100,000 keys with views, maxKeys 100,000': { ...withViews, maxKeys: 100_000 },
   'resident, 3,000 keys': { ...resident, population: 3000, limit: 100, copies: 16, contenders: allButLog },

@@ -9,13 +9,11 @@ import { hasRelease, importRelease } from '../../scripts/build-release.js';
 const WINDOW_MS = 600_000;
 const BODY = 'ok';
 
-const limiterOf = (limit) => shared('bench', () => fixedWindow({ limit, window: WINDOW_MS }));
+const limiterOf = (limit) => shared(`bench-${limit}`, () => fixedWindow({ name: 'bench', limit, window: WINDOW_MS }));
 const newStore = () => new WeirgateStore({ name: 'bench', windowMs: WINDOW_MS });
 
 /** For the main thread, before it starts workers. */
 export function shareFreshCounts(limit) {
-  // The name may stand for a limiter that this process made earlier, with another limit.
-  limiterOf(limit).update({ limit });
   limiterOf(limit).clear();
   newStore().resetAll();
 }

@@ -10,7 +10,7 @@ export const HIGH_PRIORITY_LOAD = 0.5;
 export const CLIENT_TIMEOUT_MS = 3000;
 
 const priority = (request) => request.headers['x-priority'];
-const inFlight = (options) => [{ limiter: concurrency(options), key: () => 'all' }];
+const inFlight = (options) => [{ limiter: concurrency(options), key: 'all' }];
 const pressure = () => [underPressure, { maxEventLoopDelay: 50 }];
 
 /**
@@ -44,7 +44,7 @@ export const SCENARIOS = {
     turns: [
       { 'no limiter': undefined },
       { '@fastify/under-pressure': pressure },
-      { maxLoopDelay: () => [rateLimit, { rules: [], maxLoopDelay: 50, priority }] },
+      { maxLoopDelay: () => [rateLimit, { maxLoopDelay: 50, priority }] },
     ],
   },
 };

@@ -11,8 +11,8 @@ const create = () => fixedWindow({ name: 'example-per-ip', limit: 20, window: '1
 async function onRedis() {
   const [{ Redis }, { withRedis }] = await Promise.all([import('ioredis'), import('weirgate/redis')]);
   const client = new Redis(REDIS_URL);
-  client.on('error', (error) => console.error(`Process ${process.pid} limits by itself for now: ${error.code}`));
-  return withRedis(create(), { client, timeout: '1s' });
+  client.on('error', (error) => console.error(`Process ${process.pid} refuses until Redis is back: ${error.code}`));
+  return withRedis(create(), { client });
 }
 
 const perIp = REDIS_URL ? await onRedis() : host('example', { directory: LIMITS_DIRECTORY }).shared('per-ip', create);

@@ -15,7 +15,7 @@ export const perIpInFlight = open('per-ip-in-flight', concurrency, { limit: LIMI
 export const requests = open('requests', slidingWindow, { limit: 0, window: '1m' });
 export const tokens = open('tokens', slidingWindow, { limit: 0, window: '1m' });
 export const calls = open('calls', concurrency, { limit: 0 });
-export const monthly = open('monthly', fixedWindow, { limit: 0, calendar: 'month', whenFull: 'deny' });
+export const monthly = open('monthly', fixedWindow, { limit: 0, calendar: 'month' });
 
 export const global = open('global', fixedWindow, { limit: LIMITS.global, window: '1m', maxKeys: 1 });
 export const inFlight = open('in-flight', concurrency, { limit: LIMITS.inFlight, maxKeys: 1, adaptive });

@@ -1,7 +1,6 @@
 export const LIMITS = { perIp: 300, perIpInFlight: 8, global: 1000, inFlight: 32 };
 
 /** The key of the limits that all clients share. */
-export const EVERYONE = 'everyone';
 
 /** Charged before a call, and then settled to what the upstream says that it used. */
 export const ESTIMATED_TOKENS = 500;

@@ -4,7 +4,7 @@ import { parentPort } from 'node:worker_threads';
 import { grantOf, rateLimit } from 'weirgate/http';
 import { calls, global, inFlight, monthly, perIp, perIpInFlight, requests, tokens } from './limits.js';
 import { createProxy } from './proxy.js';
-import { ESTIMATED_TOKENS, EVERYONE, tenants } from './settings.js';
+import { ESTIMATED_TOKENS, tenants } from './settings.js';
 
 const DRAIN_DEADLINE_MS = 10_000;
 const IDLE_SWEEP_MS = 50;
@@ -26,8 +26,8 @@ const limit = rateLimit({
   trustProxy: 'loopback',
   rules: [
     { limiter: perIp },
-    // Without this, one client that never reads its answers could hold every permit.
-    { limiter: perIpInFlight },
+    // So that no one client can hold every permit.
+    { limiter: perIpInFlight, key: (_request, client) => client },
     perTenant(requests, 'requestsPerMinute'),
     {
       ...perTenant(tokens, 'tokensPerMinute'),
@@ -36,13 +36,11 @@ const limit = rateLimit({
     },
     perTenant(calls, 'callsInFlight'),
     perTenant(monthly, 'callsPerMonth'),
-    { limiter: global, key: () => EVERYONE },
-    { limiter: inFlight, key: () => EVERYONE },
+    { limiter: global, key: 'all' },
+    { limiter: inFlight, key: 'all' },
   ],
   wait: '250ms',
   priority: (request) => tenantOf(request)?.priority,
-  // The upstream works on when a client hangs up, so the permits stay taken until it answers.
-  holdAfterClose: '30s',
   maxLoopDelay: '200ms',
 });
 const proxy = createProxy(upstream, name, (request) => grantOf(request).overloaded());
@@ -63,7 +61,7 @@ function drain() {
 }
 
 const tell = (message) => (parentPort ? parentPort.postMessage(message) : process.send(message));
-const orders = { drain, countPermits: () => tell(inFlight.inFlight(EVERYONE)) };
+const orders = { drain, countPermits: () => tell(inFlight.inFlight('all')) };
 (parentPort ?? process).on('message', (order) => orders[order]());
 // Ctrl-C reaches every process, and the main one answers it with the order to drain.
 process.on('SIGINT', () => {});

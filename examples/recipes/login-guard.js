@@ -6,7 +6,7 @@ import { manualClock, slidingLog } from 'weirgate';
 
 // The clock is manual only so that this script can skip the hour.
 const clock = manualClock();
-const failures = slidingLog({ limit: 5, window: '15 min', blockFor: '1h', whenFull: 'deny', clock });
+const failures = slidingLog({ limit: 5, window: '15 min', blockFor: '1h', clock });
 
 async function logIn(account, password) {
   // Charged before the slow check, or parallel guesses would all find the count still at zero.

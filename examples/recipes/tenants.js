@@ -7,7 +7,7 @@ const clock = manualClock(Date.UTC(2030, 0, 15));
 const requests = tokenBucket({ name: 'requests', limit: 60, window: '1 min', clock });
 const tokens = slidingWindow({ name: 'tokens', limit: 10_000, window: '1 min', clock });
 const calls = concurrency({ name: 'calls', limit: 2, clock });
-const monthly = fixedWindow({ name: 'monthly', limit: 1000, calendar: 'month', whenFull: 'deny', clock });
+const monthly = fixedWindow({ name: 'monthly', limit: 1000, calendar: 'month', clock });
 
 async function complete(tenant, maxTokens, callModel) {
   const key = tenant.id;

@@ -39,14 +39,19 @@ export class ClaimsGrant implements RemoteGrant {
   }
 
   // Closures, so that `response.on('close', grant.release)` works.
-  readonly release = (): void => this.#giveBack(false);
-  readonly cancel = (): void => this.#giveBack(true);
+  readonly release = (): void => this.releasePermits(true);
+  readonly cancel = (): void => this.#giveBack(true, false);
 
-  #giveBack(everything: boolean): void {
+  /** `isTimed` if an adaptive limit may learn from how long they were held. */
+  releasePermits(isTimed: boolean): void {
+    this.#giveBack(false, isTimed);
+  }
+
+  #giveBack(everything: boolean, isTimed: boolean): void {
     const held = this.#held;
     this.#held = [];
     for (const { account, answer, charge } of held) {
-      if (!everything) answer?.receipt?.report?.(false);
+      if (isTimed) answer?.receipt?.report?.(false);
       if (everything || holdsPermits(account.store.spec)) charge?.undo();
     }
   }

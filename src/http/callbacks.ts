@@ -2,7 +2,7 @@
 import type { Eventually } from '../model/eventually.js';
 import { invalidOption } from '../model/input.js';
 
-export type Callback = (request: unknown, second?: unknown) => unknown;
+export type Callback = (request: unknown, second?: unknown, third?: unknown) => unknown;
 
 export function parseCallback(name: string, value: unknown): Callback | undefined {
   if (value === undefined || typeof value === 'function') return value as Callback | undefined;

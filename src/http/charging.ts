@@ -5,15 +5,18 @@ import { toDecision } from '../admission/results.js';
 import { andThen, type Eventually } from '../model/eventually.js';
 import type { Answer } from '../model/store.js';
 import type { Grant, RateLimiter } from '../model/types.js';
-import type { Estimate } from './ending.js';
+import type { Exchange } from './exchange.js';
 import { RuleResult } from './results.js';
 import type { RuleClaim } from './rules.js';
+import { type Estimate, settleEstimate } from './settling.js';
 
 /** What a request that has passed can give back or correct. */
 export interface Holding {
-  /** Undefined if it holds no permits. */
-  readonly release: (() => void) | undefined;
+  readonly holdsPermits: boolean;
+  readonly hasRemotePermits: boolean;
   readonly estimates: Estimate[] | undefined;
+  release(isTimed: boolean): void;
+  settle(exchange: Exchange, status: number): boolean;
   /** What each rule has charged. */
   readonly open: readonly OpenClaim[];
   cancel(): void;
@@ -54,8 +57,12 @@ export function passed(claims: readonly RuleClaim[], open: readonly OpenClaim[],
     estimates = [...(estimates ?? []), { claim, charge: open[index].charge }];
   });
   const holding: Holding = {
-    release: claims.some(({ policy }) => policy.holdsPermits) ? grant?.release : undefined,
+    holdsPermits: claims.some(({ policy }) => policy.holdsPermits),
+    hasRemotePermits: claims.some(({ policy }) => policy.holdsPermits && policy.store.remote),
     estimates,
+    release: (isTimed) => (grant as ClaimsGrant | undefined)?.releasePermits(isTimed),
+    settle: (exchange, status) =>
+      (estimates?.splice(0) ?? []).filter((each) => settleEstimate(each, exchange, status)).length > 0,
     open,
     cancel() {
       grant?.cancel();

@@ -42,6 +42,8 @@ export class Clients {
   readonly #trust: Trust | undefined;
   readonly #hasRanges: boolean = false;
   readonly #subnetBits: number;
+  #watchesProxySetting: boolean;
+  #isFirstRequest = true;
   /** The address is kept too, since a proxy's connection carries many clients. */
   readonly #lastBySocket = new WeakMap<object, { address: string | undefined; key: string }>();
 
@@ -57,14 +59,18 @@ export class Clients {
       this.#trust = trustRanges(given);
       this.#hasRanges = !Array.isArray(given) || given.length > 0;
     }
+    this.#watchesProxySetting = given === undefined;
     this.#subnetBits = parseSubnetBits(ipv6Subnet);
   }
 
   #addressOf(exchange: Exchange): string | undefined {
     const trust = this.#trust;
     if (trust === undefined) return exchange.frameworkAddress || exchange.peerAddress;
-    const request = { socket: { remoteAddress: exchange.peerAddress }, headers: exchange.forwardingHeaders };
-    return proxyaddr(request as IncomingMessage, (address, hop) => {
+    const request = {
+      socket: { remoteAddress: exchange.peerAddress },
+      headers: { 'x-forwarded-for': exchange.forwardedFor },
+    };
+    return proxyaddr(request as unknown as IncomingMessage, (address, hop) => {
       if (address !== undefined) return trust(address, hop);
       // A Unix socket's peer is on this machine. With no socket at all, the peer is the platform that runs the app.
       return (this.#hasRanges && exchange.socket === undefined) || LOOPBACK.some((local) => trust(local, hop));
@@ -84,9 +90,24 @@ export class Clients {
     return exchange.client;
   }
 
-  /** For a rule that names no key. */
+  /** Nothing can be done about either but to say so: only the owner knows which proxies are theirs. */
+  #checkProxySetting(exchange: Exchange): void {
+    if (this.#isFirstRequest || exchange.forwardedFor !== undefined) {
+      const { name, trustsAll } = exchange.proxySetting ?? {};
+      const isMisled = trustsAll || (name !== undefined && exchange.forwardedFor !== undefined);
+      const problem = trustsAll
+        ? `${name} is true, so a client can choose its own address with X-Forwarded-For. Set it to the number of proxies.`
+        : `A request has X-Forwarded-For and no proxy is trusted, so all clients of a proxy share its count. Set ${name}, or give rateLimit trustProxy: false if there is no proxy.`;
+      if (isMisled) warnOnce('WEIRGATE_TRUST_PROXY', `${name}`, problem);
+      this.#watchesProxySetting = !isMisled && name !== undefined;
+    }
+    this.#isFirstRequest = false;
+  }
+
+  /** For a rule that counts by address. */
   defaultKeyOf(exchange: Exchange): string {
     const key = this.keyOf(exchange);
+    if (this.#watchesProxySetting) this.#checkProxySetting(exchange);
     if (key === UNKNOWN_KEY && !exchange.hasClientLeft) {
       const message =
         "A request has no client address, so it shares one count with all others like it. Set rateLimit's " +

@@ -1,5 +1,7 @@
 // One request and its response, as the core sees them on every framework.
 import type { EventEmitter } from 'node:events';
+import { Socket } from 'node:net';
+import { setImmediate } from '../clock/timers.js';
 
 /** The status that logs show for a request whose client left before it was let in, as nginx has it. */
 export const CLIENT_LEFT = 499;
@@ -18,18 +20,29 @@ export interface Exchange extends HeaderTarget {
   readonly peerAddress: string | undefined;
   /** The client, as the framework's own proxy setting has it. */
   readonly frameworkAddress: string | undefined;
-  /** Holds at least `x-forwarded-for`, if the request has it. */
-  readonly forwardingHeaders: object;
+  readonly forwardedFor: unknown;
   /** The key of the client's address, once it has been worked out. */
   client: string | undefined;
 
   readonly hasClientLeft: boolean;
-  /** The response's status is final. */
-  readonly hasStatus: boolean;
-  /** Calls back once, when the response has been sent or the client has left. Returns a way to stop. */
+  /** The response's status, once that is final. */
+  readonly status: number | undefined;
+  /** The framework's setting for proxies, where it trusts none or is known to trust any. */
+  readonly proxySetting: { name: string; trustsAll: boolean } | undefined;
+  /** Calls back once, if the client leaves or something else answers it. Returns a way to stop. */
   onClose(listener: () => void): () => void;
-  /** Calls back when the handler has nothing more to do, whether or not the client is still there. */
-  onHandlerEnd(listener: () => void): void;
+  watchEnd(listener: EndListener): void;
+  /** Takes what the handler returned. */
+  follow(handling: unknown): void;
+}
+
+export interface EndListener {
+  /**
+   * The handler has nothing more to do, whether or not the client is still there. It can be called more than once.
+   * True asks for the response's last bytes to be held back a moment, so that Redis hears before the client does.
+   */
+  onEnd(status: number | undefined): boolean;
+  onClientLeft(): void;
 }
 
 /** Under HTTP/2 it stands for the request's own stream. */
@@ -41,16 +54,21 @@ export interface NodeSocket extends EventEmitter {
 
 export interface NodeRequest {
   readonly headers: object;
+  /** Express's. */
+  readonly app?: { get?(setting: string): unknown };
   /** Null once the request's body has been abandoned half-read. `client` stays. */
   readonly socket: NodeSocket | null;
   readonly client?: NodeSocket;
 }
 
 export interface NodeResponse extends EventEmitter, HeaderTarget {
+  readonly statusCode: number;
   readonly headersSent: boolean;
   readonly writableEnded: boolean;
   /** Null until it is this response's turn on the connection. */
   readonly socket?: unknown;
+  /** Under HTTP/2. */
+  readonly stream?: unknown;
   end(): unknown;
   destroy(): unknown;
 }
@@ -58,6 +76,27 @@ export interface NodeResponse extends EventEmitter, HeaderTarget {
 /** A connection that was reset has lost its peer's address before Node hears of it. A Unix socket has neither. */
 export function isDisconnected(socket: NodeSocket): boolean {
   return socket.destroyed || (socket.remoteAddress === undefined && socket.localAddress !== undefined);
+}
+
+export const OWN_PROXY_SETTING = { name: "rateLimit's trustProxy", trustsAll: false };
+
+/** Lets `write` run, and sends what it wrote two turns later: one for a command to be made, one for a client to send it. */
+function holdingBack<T>(socket: Socket, write: () => T): T {
+  const { uncork, destroy } = socket;
+  const send = () => {
+    if (socket.uncork === uncork) return;
+    Object.assign(socket, { uncork, destroy });
+    while (socket.writableCorked > 0) socket.uncork();
+  };
+  socket.cork();
+  // Ending a response uncorks its socket, however often that was corked.
+  socket.uncork = () => {};
+  socket.destroy = (error) => {
+    send();
+    return socket.destroy(error);
+  };
+  setImmediate(() => setImmediate(send));
+  return write();
 }
 
 const listenersBySocket = new WeakMap<object, Set<() => void>>();
@@ -83,6 +122,9 @@ export class NodeExchange<Request extends object = object, Response = unknown> i
   protected readonly incoming: NodeRequest;
   protected readonly outgoing: NodeResponse;
   #isPiped = false;
+  protected listener: EndListener | undefined;
+  #handling: PromiseLike<unknown> | undefined;
+  #hasClosed = false;
 
   constructor(request: Request, response: Response, incoming: NodeRequest, outgoing: NodeResponse) {
     this.request = request;
@@ -108,16 +150,23 @@ export class NodeExchange<Request extends object = object, Response = unknown> i
     }
   }
 
-  get forwardingHeaders(): object {
-    return this.incoming.headers;
+  get forwardedFor(): unknown {
+    return (this.incoming.headers as Record<string, unknown>)['x-forwarded-for'];
+  }
+
+  get proxySetting(): Exchange['proxySetting'] {
+    const setting = this.incoming.app?.get?.('trust proxy');
+    if (setting === undefined) return OWN_PROXY_SETTING;
+    return typeof setting === 'boolean' ? { name: "Express's 'trust proxy'", trustsAll: setting } : undefined;
   }
 
   get hasClientLeft(): boolean {
     return this.socket !== undefined && isDisconnected(this.socket);
   }
 
-  get hasStatus(): boolean {
-    return this.outgoing.headersSent || this.outgoing.writableEnded || this.#isPiped;
+  get status(): number | undefined {
+    const { outgoing } = this;
+    return outgoing.headersSent || outgoing.writableEnded || this.#isPiped ? outgoing.statusCode : undefined;
   }
 
   getHeader(name: string): unknown {
@@ -146,26 +195,71 @@ export class NodeExchange<Request extends object = object, Response = unknown> i
   }
 
   /** A response whose client has left emits nothing when it is ended, so the calls themselves are watched. */
-  onHandlerEnd(listener: () => void): void {
-    const { outgoing } = this;
-    if (outgoing.writableEnded) listener();
-    for (const name of ['end', 'destroy'] as const) {
-      const method = outgoing[name];
-      outgoing[name] = (...parameters: unknown[]) => {
-        // Newer Nodes destroy a pipelined response that still waits for its turn, while its handler works on.
-        const isNodesOwn = outgoing.socket === null && (parameters[0] as { code?: unknown })?.code === 'ECONNRESET';
-        try {
-          return method.apply(outgoing, parameters as []);
-        } finally {
-          if (!isNodesOwn) listener();
-        }
-      };
-    }
-    // A pipe breaks when the client leaves, and never calls `end`.
+  watchEnd(listener: EndListener): void {
+    const { socket, outgoing } = this;
+    this.listener = listener;
+    if (outgoing.writableEnded) return void listener.onEnd(this.status);
+    const { end, destroy } = outgoing;
+    const closeListeners = socket && closeListenersOf(socket);
+    let hasSourceEnded = false;
+    const onEnd = (status: number | undefined) => {
+      closeListeners?.delete(onClose);
+      return listener.onEnd(status);
+    };
+    const onClose = () => {
+      this.#hasClosed = true;
+      if (hasSourceEnded) return onFinish();
+      listener.onClientLeft();
+      this.watchHandling();
+    };
+    const onFinish = () => void onEnd(outgoing.statusCode);
+    outgoing.end = (...parameters: unknown[]) => {
+      const ownSocket = onEnd(outgoing.statusCode) && outgoing.stream === undefined && outgoing.socket;
+      if (ownSocket instanceof Socket) return holdingBack(ownSocket, () => end.apply(outgoing, parameters as []));
+      return end.apply(outgoing, parameters as []);
+    };
+    outgoing.destroy = (...parameters: unknown[]) => {
+      // Newer Nodes destroy a pipelined response that still waits for its turn, while its handler works on.
+      const isNodesOwn = outgoing.socket === null && (parameters[0] as { code?: unknown })?.code === 'ECONNRESET';
+      if (!isNodesOwn) onEnd(this.status);
+      return destroy.apply(outgoing, parameters as []);
+    };
+    // Earlier middleware can end it by a method of its own. A pipe breaks when the client leaves, and never calls `end`.
+    outgoing.on('finish', () => this.#hasClosed || socket?.destroyed || onFinish());
     outgoing.on('pipe', (source: EventEmitter & { writableEnded?: boolean; destroyed?: boolean }) => {
       this.#isPiped = true;
-      if (source.writableEnded || source.destroyed) listener();
-      else source.once('finish', listener).once('close', listener);
+      const onSourceEnd = () => {
+        hasSourceEnded = true;
+        if (this.#hasClosed) onFinish();
+      };
+      if (source.writableEnded || source.destroyed) onSourceEnd();
+      else source.once('finish', onSourceEnd).once('close', onSourceEnd);
     });
+    if (socket?.destroyed) onClose();
+    else closeListeners?.add(onClose);
+  }
+
+  /** Takes what the handler returned. Once the client has left, the settling of a promise is the handler's end. */
+  follow(handling: unknown): void {
+    if (this.listener === undefined || typeof (handling as PromiseLike<unknown>)?.then !== 'function') return;
+    this.#handling = handling as PromiseLike<unknown>;
+    if (this.#hasClosed) this.watchHandling();
+  }
+
+  /** Called once the client has left. */
+  protected watchHandling(): void {
+    this.#handling?.then(
+      () => this.endsItself || this.listener?.onEnd(this.statusOnReturn),
+      (error) => this.listener?.onEnd(this.status ?? (Number(error?.status ?? error?.statusCode) || 500)),
+    );
+  }
+
+  /** The handler has said that it will end the response after it has returned. */
+  protected get endsItself(): boolean {
+    return false;
+  }
+
+  protected get statusOnReturn(): number | undefined {
+    return this.status;
   }
 }

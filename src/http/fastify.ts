@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
 import { invalidOption, parseChoice, parseOptions } from '../model/input.js';
 import type { Grant } from '../model/types.js';
-import { NodeExchange } from './exchange.js';
+import { type Exchange, NodeExchange } from './exchange.js';
 import { Gate } from './gate.js';
 import { type Next, type Refuse, runGate } from './middleware.js';
 import { parseSettings } from './options.js';
@@ -48,8 +48,25 @@ class FastifyExchange extends NodeExchange<FastifyRequest, FastifyReply> {
     return this.response.getHeader(name);
   }
 
+  /** On Node's own response, which is all that a handler sends after `reply.hijack()`. Fastify's would win over it. */
   override setHeader(name: string, value: string): void {
-    this.response.header(name, value);
+    if (this.response.hasHeader(name)) this.response.removeHeader(name);
+    super.setHeader(name, value);
+  }
+
+  /** Fastify drops a stream that is sent to a closed HTTP/2 request, and never ends the response. */
+  protected override watchHandling(): void {
+    const reply = this.response;
+    const { send } = reply;
+    reply.send = (payload) => {
+      send.call(reply, payload);
+      if (typeof Object(payload).pipe === 'function') this.listener?.onEnd(reply.statusCode);
+      return reply;
+    };
+  }
+
+  override get proxySetting(): Exchange['proxySetting'] {
+    return this.request.ips === undefined ? { name: "Fastify's trustProxy", trustsAll: false } : undefined;
   }
 }
 
@@ -69,7 +86,8 @@ function refuseWith(respond: Respond | undefined): Refuse<FastifyExchange> {
 }
 
 async function plugin(app: FastifyInstance, options: Options): Promise<void> {
-  const gate = new Gate(parseSettings(options, ['hook', ...REGISTER_OPTIONS]));
+  // Routes can bring all the rules.
+  const gate = new Gate(parseSettings({ ...options, rules: options.rules ?? [] }, ['hook', ...REGISTER_OPTIONS]));
   const hook = parseChoice('hook', options.hook, ['onRequest', 'preHandler']);
   const refuse = refuseWith(options.respond);
   const routeGates = new WeakMap<object, Gate>();

@@ -3,7 +3,7 @@ import { parsePriority } from '../admission/wait-options.js';
 import { andThen, type Eventually, forAll } from '../model/eventually.js';
 import { adopt } from './callbacks.js';
 import { charge, type Outcome } from './charging.js';
-import { followToEnd } from './ending.js';
+import { Ending } from './ending.js';
 import type { Exchange } from './exchange.js';
 import type { Settings } from './options.js';
 import { Refusal } from './refusal.js';
@@ -19,7 +19,7 @@ const SHED: Outcome = { allowed: false, results: [], holding: undefined };
 
 /** No handler will end the response, so what an earlier middleware holds for one goes back now. */
 function abandon({ request }: Exchange): 'abandoned' {
-  for (const { outcome } of verdictsOn(request)) outcome.holding?.release?.();
+  for (const { outcome } of verdictsOn(request)) outcome.holding?.release(false);
   return 'abandoned';
 }
 
@@ -78,7 +78,10 @@ export class Gate {
     if (!outcome.allowed) return this.#deny(exchange, outcome);
     const { holding, results } = outcome;
     const settings = this.#settings;
-    if (holding !== undefined) followToEnd(exchange, settings.holdAfterCloseMs, holding.release, holding.estimates);
+    if (holding?.holdsPermits || holding?.estimates) {
+      const held = { ...holding, settle: (status: number) => holding.settle(exchange, status) };
+      exchange.watchEnd(new Ending(exchange, held, settings.holdTimes));
+    }
     const verdict = new Verdict(exchange.request, settings, outcome, undefined);
     return results.some(isUsedUp) ? andThen(forAll(results, findNextRoom), () => verdict) : verdict;
   }

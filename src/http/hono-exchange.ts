@@ -2,8 +2,7 @@
 
 import type { Context, Next } from 'hono';
 import { nextTurn } from '../clock/timers.js';
-import { type Exchange, NodeExchange } from './exchange.js';
-import { HandlerEnd } from './handler-end.js';
+import { type EndListener, type Exchange, NodeExchange, OWN_PROXY_SETTING } from './exchange.js';
 import { verdictsOn } from './verdict.js';
 
 /** A body this small counts as sent even if nobody reads it, as it would in a socket's buffer. */
@@ -22,21 +21,28 @@ async function watchingBody(response: Response, onEnd: () => void): Promise<Resp
   return new Response(readable, response);
 }
 
+class HonoNodeExchange extends NodeExchange<Context> {
+  protected override get statusOnReturn(): number {
+    return this.status ?? this.request.res.status;
+  }
+}
+
 export class HonoExchange implements Exchange {
   readonly request: Marked;
   readonly socket: object | undefined;
   readonly frameworkAddress = undefined;
   client: string | undefined = undefined;
   readonly #node: NodeExchange | undefined;
-  readonly #handler = new HandlerEnd();
-  /** Without a Node server: to be called when the body ends. */
-  #close: (() => void) | undefined;
+  readonly proxySetting = OWN_PROXY_SETTING;
+  /** Without a Node server: to be told when the body ends. */
+  #listener: EndListener | undefined;
+  #hasReturned = false;
 
   constructor(c: Context) {
     // What @hono/node-server puts in `c.env`.
     const { incoming, outgoing } = c.env?.server?.incoming ? c.env.server : (c.env ?? {});
     this.request = c;
-    this.#node = incoming && outgoing ? new NodeExchange(c, undefined, incoming, outgoing) : undefined;
+    this.#node = incoming && outgoing ? new HonoNodeExchange(c, undefined, incoming, outgoing) : undefined;
     this.socket = incoming?.socket ?? incoming?.client;
   }
 
@@ -51,16 +57,16 @@ export class HonoExchange implements Exchange {
     return env?.remoteAddr?.hostname ?? (env?.server ?? env)?.requestIP?.(req.raw)?.address;
   }
 
-  get forwardingHeaders(): object {
-    return { 'x-forwarded-for': this.request.req.header('x-forwarded-for') };
+  get forwardedFor(): unknown {
+    return this.request.req.header('x-forwarded-for');
   }
 
   get hasClientLeft(): boolean {
     return this.#node ? this.#node.hasClientLeft : this.request.req.raw.signal.aborted;
   }
 
-  get hasStatus(): boolean {
-    return this.#handler.hasReturned;
+  get status(): number | undefined {
+    return this.#hasReturned ? this.request.res.status : this.#node?.status;
   }
 
   getHeader(name: string): unknown {
@@ -77,41 +83,44 @@ export class HonoExchange implements Exchange {
   onClose(listener: () => void): () => void {
     if (this.#node) return this.#node.onClose(listener);
     const { signal } = this.request.req.raw;
-    const unwatch = () => {
-      this.#close = undefined;
-      signal.removeEventListener('abort', close);
-    };
-    const close = () => {
-      if (this.#close !== close) return;
-      unwatch();
-      listener();
-    };
-    this.#close = close;
-    if (signal.aborted) close();
-    else signal.addEventListener('abort', close);
-    return unwatch;
+    if (signal.aborted) listener();
+    else signal.addEventListener('abort', listener, { once: true });
+    return () => signal.removeEventListener('abort', listener);
   }
 
-  onHandlerEnd(listener: () => void): void {
-    this.#handler.watch(listener);
+  watchEnd(listener: EndListener): void {
+    if (this.#node) this.#node.watchEnd(listener);
+    else this.#listener = listener;
+  }
+
+  follow(handling: unknown): void {
+    this.#node?.follow(handling);
   }
 
   runHandler(next: Next): Promise<void> {
-    if (this.#close !== undefined) return this.#runWatchingBody(next, this.#close);
-    return this.#handler.isWatched ? this.#handler.run(next) : next();
+    if (this.#listener !== undefined) return this.#runWatchingBody(next, this.#listener);
+    const handling = next();
+    this.follow(handling);
+    return handling;
   }
 
-  async #runWatchingBody(next: Next, close: () => void): Promise<void> {
+  async #runWatchingBody(next: Next, listener: EndListener): Promise<void> {
     const c = this.request;
+    const unwatch = this.onClose(() => (this.#hasReturned ? listener.onEnd(this.status) : listener.onClientLeft()));
+    const end = () => {
+      unwatch();
+      listener.onEnd(this.status);
+    };
+    let hasBody = false;
     try {
-      await this.#handler.run(next);
+      await next();
+      this.#hasReturned = true;
       // Hono drops the body of an answer to HEAD, neither read nor cancelled.
-      if (c.finalized && c.req.method !== 'HEAD' && c.res.body !== null) this.replace(await watchingBody(c.res, close));
-      else close();
-    } catch (error) {
-      close();
-      throw error;
+      hasBody = c.finalized && c.req.method !== 'HEAD' && c.res.body !== null && !this.hasClientLeft;
+    } finally {
+      if (!hasBody) end();
     }
+    if (hasBody) this.replace(await watchingBody(c.res, end));
   }
 
   /** Older versions of Hono change the response that they replace, which fails on one from `fetch`. */

@@ -2,9 +2,8 @@ import type { DefaultContext, DefaultState, Middleware, ParameterizedContext } f
 import { invalidArgument } from '../model/input.js';
 import type { Grant } from '../model/types.js';
 import { looksLikeBody, toFailure } from './callbacks.js';
-import { CLIENT_LEFT, NodeExchange } from './exchange.js';
+import { CLIENT_LEFT, type Exchange, NodeExchange } from './exchange.js';
 import { Gate, type Ruling } from './gate.js';
-import { HandlerEnd } from './handler-end.js';
 import { parseSettings } from './options.js';
 import { PROBLEM_MEDIA_TYPE, type Refusal } from './refusal.js';
 import type { OptionsFor, RuleInputFor } from './types.js';
@@ -20,16 +19,37 @@ export type RuleInput<State = DefaultState, Custom = DefaultContext> = RuleInput
 type Respond<Context> = (ctx: Context, grant: Grant) => unknown;
 
 class KoaExchange extends NodeExchange<ParameterizedContext> {
-  readonly handler = new HandlerEnd();
+  #written: Record<string, string> | undefined;
 
-  override get hasStatus(): boolean {
-    return super.hasStatus || (this.handler.hasReturned && this.request.respond !== false);
+  override get proxySetting(): Exchange['proxySetting'] {
+    return this.request.app.proxy ? undefined : { name: "Koa's app.proxy", trustsAll: false };
   }
 
-  override onHandlerEnd(listener: () => void): void {
-    // A handler that sets `ctx.respond = false` ends the response itself, perhaps later.
-    super.onHandlerEnd(listener);
-    this.handler.watch(() => (this.request.respond !== false || !this.handler.hasReturned) && listener());
+  protected override get endsItself(): boolean {
+    return this.request.respond === false;
+  }
+
+  protected override get statusOnReturn(): number {
+    return this.outgoing.statusCode;
+  }
+
+  override setHeader(name: string, value: string): void {
+    this.#written ??= this.#keepHeadersOnError({});
+    this.#written[name] = value;
+    super.setHeader(name, value);
+  }
+
+  /** Koa answers an error with no headers but the error's own. That error may be shared, so it gets them back. */
+  #keepHeadersOnError(written: Record<string, string>): Record<string, string> {
+    const ctx = this.request;
+    const { onerror } = ctx;
+    ctx.onerror = (error: Error & { headers?: object }) => {
+      const { headers } = Object(error);
+      Reflect.set(Object(error), 'headers', { ...written, ...headers });
+      onerror.call(ctx, error);
+      Reflect.set(Object(error), 'headers', headers);
+    };
+    return written;
   }
 }
 
@@ -78,13 +98,17 @@ async function run(gate: Gate, ctx: ParameterizedContext, next: () => Promise<un
   try {
     const decided = gate.decide(exchange);
     ruling = decided instanceof Promise ? await decided : decided;
-    if (typeof ruling !== 'string' && !exchange.hasStatus) {
+    if (typeof ruling !== 'string' && exchange.status === undefined) {
       ruling.writeHeaders(exchange);
       if (ruling.refusal !== undefined) await refuse(ctx, ruling.refusal, respond);
     }
   } catch (error) {
     throw toFailure(error);
   }
-  if (ruling === 'abandoned') ctx.res.statusCode = exchange.hasStatus ? ctx.res.statusCode : CLIENT_LEFT;
-  else if (ruling === 'exempt' || ruling.refusal === undefined) await exchange.handler.run(next);
+  if (ruling === 'abandoned') ctx.res.statusCode = exchange.status ?? CLIENT_LEFT;
+  else if (ruling === 'exempt' || ruling.refusal === undefined) {
+    const handling = next();
+    exchange.follow(handling);
+    await handling;
+  }
 }

@@ -5,16 +5,16 @@ import type { Exchange } from './exchange.js';
 import type { Gate, Ruling } from './gate.js';
 import type { Refusal } from './refusal.js';
 
-export type Next = (error?: Error) => void;
+export type Next = (error?: Error) => unknown;
 export type Refuse<Kind extends Exchange> = (refusal: Refusal, exchange: Kind) => Promise<void>;
 
 function carryOut<Kind extends Exchange>(ruling: Ruling, exchange: Kind, refuse: Refuse<Kind>, next: Next): void {
   if (ruling === 'abandoned') return;
   const refusal = ruling === 'exempt' ? undefined : ruling.refusal;
   // Something else, such as a timeout, may have answered meanwhile.
-  const isAnswered = exchange.hasStatus;
+  const isAnswered = exchange.status !== undefined;
   if (ruling !== 'exempt' && !isAnswered) ruling.writeHeaders(exchange);
-  if (refusal === undefined) next();
+  if (refusal === undefined) exchange.follow(next());
   else if (!isAnswered) refuse(refusal, exchange).catch((error) => next(toFailure(error)));
 }
 

@@ -25,7 +25,7 @@ export type RuleInput<Request = IncomingMessage, Response = ServerResponse> = Ru
  * that does not, and calls `next(error)` if a callback throws.
  *
  * @example
- * const limit = rateLimit({ rules: [{ limiter: perIp }, { limiter: inFlight, key: () => 'all' }] });
+ * const limit = rateLimit({ rules: [{ limiter: perIp }, { limiter: inFlight, key: 'all' }] });
  * app.use(limit);
  * server.on('upgrade', (req, socket, head) => limit.upgrade(req, socket, (error) => { … }));
  */

@@ -3,6 +3,7 @@ import { MAX_TIMER_MS } from '../clock/precise.js';
 import { fromBooleanText, invalidOption, parseDuration, parseFlag, parseOptions } from '../model/input.js';
 import { type Callback, parseCallback } from './callbacks.js';
 import { Clients } from './clients.js';
+import { HoldTimes } from './ending.js';
 import { LoopShedder } from './loop-delay.js';
 import { parseRules, type Rule } from './rules.js';
 import type { HeaderStyle } from './types.js';
@@ -14,7 +15,7 @@ export interface Settings {
   readonly shadow: boolean;
   /** 0 if requests do not wait. */
   readonly waitMs: number;
-  readonly holdAfterCloseMs: number;
+  readonly holdTimes: HoldTimes;
   readonly shedder: LoopShedder | undefined;
   readonly skip: Callback | undefined;
   readonly priority: Callback | undefined;
@@ -38,9 +39,12 @@ function parseHeaders(given: unknown = 'draft-11'): HeaderStyle[] {
 }
 
 /** `ownOptions` are those that the adapter or its framework reads. */
-export function parseSettings(given: { rules: unknown }, ownOptions: readonly string[] = []): Settings {
+export function parseSettings(
+  given: { rules?: unknown; maxLoopDelay?: unknown },
+  ownOptions: readonly string[] = [],
+): Settings {
   // First, since a request or an application arrives here when `rateLimit` itself is used as middleware or a plugin.
-  if (given?.rules === undefined) throw invalidOption('rules', undefined, USAGE);
+  if (given?.rules === undefined && given?.maxLoopDelay === undefined) throw invalidOption('rules', undefined, USAGE);
   const options = parseOptions('rateLimit', given, [...OPTIONS, ...ownOptions]);
   const callback = (name: string) => parseCallback(name, options[name]);
   const durationMs = (name: string, leastMs: number) =>
@@ -51,12 +55,12 @@ export function parseSettings(given: { rules: unknown }, ownOptions: readonly st
   const waitMs = durationMs('wait', 0);
   const maxLoopDelayMs = durationMs('maxLoopDelay', 1);
   return {
-    rules: parseRules(options.rules),
+    rules: parseRules(options.rules ?? []),
     clients: new Clients(options.trustProxy, options.ipv6Subnet),
     headers: parseHeaders(options.headers),
     shadow,
     waitMs: shadow ? 0 : waitMs,
-    holdAfterCloseMs: durationMs('holdAfterClose', 0),
+    holdTimes: new HoldTimes(options.holdAfterClose === undefined ? undefined : durationMs('holdAfterClose', 0)),
     skip: callback('skip'),
     priority: callback('priority'),
     onDenied: callback('onDenied'),

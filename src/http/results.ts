@@ -28,7 +28,8 @@ export class RuleResult {
 
   get isClientsDoing(): boolean {
     const { allowed, retryAfterMs } = this.decision;
-    return !allowed && !this.claim.policy.holdsPermits && (this.knowsQuota || retryAfterMs === Infinity);
+    const isOthersDoing = this.claim.policy.holdsPermits && this.claim.isForAll;
+    return !allowed && !isOthersDoing && (this.knowsQuota || retryAfterMs === Infinity);
   }
 }
 

@@ -1,5 +1,5 @@
 // From the rules to what one request asks of each limiter.
-import { memoryStoreOf, targetOf } from '../limiters/registry.js';
+import { targetOf } from '../limiters/registry.js';
 import { andThen, type Eventually } from '../model/eventually.js';
 import {
   checkKey,
@@ -7,11 +7,14 @@ import {
   invalidArgument,
   invalidOption,
   isCost,
+  isKey,
+  kindOf,
   parseCost,
   parseOptions,
 } from '../model/input.js';
 import type { View } from '../model/spec.js';
 import type { KeyInput } from '../model/types.js';
+import type { MemoryStore } from '../stores/memory/store.js';
 import { adopt, type Callback, parseCallback } from './callbacks.js';
 import { chosenKey } from './client-key.js';
 import type { Clients } from './clients.js';
@@ -27,7 +30,9 @@ interface Picked {
 
 export interface Rule {
   readonly limiter: Picked | Callback;
-  readonly key: Callback | undefined;
+  readonly key: Callback | KeyInput | undefined;
+  /** Its key is the same for every request. */
+  readonly isForAll: boolean;
   readonly cost: number | Callback;
   readonly settle: Callback | undefined;
 }
@@ -35,6 +40,7 @@ export interface Rule {
 /** One rule, as it applies to one request. */
 export interface RuleClaim extends Picked {
   readonly key: KeyInput;
+  readonly isForAll: boolean;
   readonly cost: number;
   readonly settle: Callback | undefined;
 }
@@ -42,6 +48,13 @@ export interface RuleClaim extends Picked {
 function pick(limiter: unknown): Picked | undefined {
   const target = targetOf(limiter);
   return target && { limiter, policy: policyOf(target.store), view: target.view };
+}
+
+function checkFit({ policy }: Picked, key: unknown): void {
+  if (!policy.store.remote) (policy.store as MemoryStore).checkShared();
+  if (key !== undefined || !policy.holdsPermits) return;
+  const accepted = "key: 'all' for one cap on all requests, or key: (req, client) => client for a cap on each client";
+  throw invalidOption(`key of the rule for ${JSON.stringify(policy.store.spec.name)}`, key, accepted);
 }
 
 function parseRule(given: unknown): Rule {
@@ -56,7 +69,14 @@ function parseRule(given: unknown): Rule {
   if (picked === undefined && typeof fields.limiter !== 'function') {
     throw invalidOption('limiter of a rule', fields.limiter, 'a limiter, or a function that picks one');
   }
-  memoryStoreOf(fields.limiter)?.checkShared();
+  if (typeof key !== 'function' && !isKey(key)) {
+    throw invalidOption(
+      'key of a rule',
+      kindOf(key),
+      'a string, a safe integer, a bigint, or a function that returns one',
+    );
+  }
+  if (picked !== undefined) checkFit(picked, key);
   if (settle !== undefined && picked?.policy.holdsPermits) {
     throw invalidOption(
       'settle of a rule',
@@ -66,7 +86,8 @@ function parseRule(given: unknown): Rule {
   }
   return {
     limiter: picked ?? fields.limiter,
-    key: parseCallback('key of a rule', key),
+    key,
+    isForAll: key !== undefined && (typeof key !== 'function' || key.length === 0),
     cost,
     settle: parseCallback('settle of a rule', settle),
   } as Rule;
@@ -79,7 +100,9 @@ export function parseRules(rules: unknown): Rule[] {
 
 function keyOf({ key: choose }: Rule, exchange: Exchange, clients: Clients): Eventually<KeyInput> {
   if (choose === undefined) return clients.defaultKeyOf(exchange);
-  const call = () => adopt(choose(exchange.request, clients.keyOf(exchange)));
+  if (typeof choose !== 'function') return choose;
+  const client = choose.length > 1 ? clients.defaultKeyOf(exchange) : clients.keyOf(exchange);
+  const call = () => adopt(choose(exchange.request, client));
   return andThen(
     chosenKey(call, (key) => clients.isKeyOf(exchange, key)),
     (key) => {
@@ -94,12 +117,12 @@ function costOf({ cost }: Rule, { request }: Exchange): Eventually<number> {
 }
 
 function claimOn({ limiter, policy, view }: Picked, rule: Rule, exchange: Exchange, clients: Clients) {
-  const { settle } = rule;
+  const { settle, isForAll } = rule;
   if (rule.key === undefined && typeof rule.cost === 'number') {
-    return { limiter, policy, view, key: clients.defaultKeyOf(exchange), cost: rule.cost, settle };
+    return { limiter, policy, view, key: clients.defaultKeyOf(exchange), isForAll, cost: rule.cost, settle };
   }
   return andThen(keyOf(rule, exchange, clients), (key) =>
-    andThen(costOf(rule, exchange), (cost): RuleClaim => ({ limiter, policy, view, key, cost, settle })),
+    andThen(costOf(rule, exchange), (cost): RuleClaim => ({ limiter, policy, view, key, isForAll, cost, settle })),
   );
 }
 
@@ -108,9 +131,14 @@ function claimOf(rule: Rule, exchange: Exchange, clients: Clients): Eventually<R
   if (typeof limiter !== 'function') return claimOn(limiter, rule, exchange, clients);
   return andThen(adopt(limiter(exchange.request)), (given) => {
     const picked = pick(given);
+    if (picked !== undefined) checkFit(picked, rule.key);
     if (picked !== undefined) return claimOn(picked, rule, exchange, clients);
     if (given === undefined || given === null) return undefined;
-    throw invalidArgument("result of a rule's limiter function", given, 'a limiter, or undefined to skip the rule');
+    throw invalidArgument(
+      "result of a rule's limiter function",
+      kindOf(given),
+      'a limiter, or undefined to skip the rule',
+    );
   });
 }
 

@@ -29,18 +29,21 @@ type Result<T> = T | null | undefined | PromiseLike<T | null | undefined>;
 export type RuleInputFor<Request, Response> = {
   /** A limiter or a view, or a function that picks one for each request. `undefined` from it skips the rule. */
   limiter: AnyLimiter | ((request: Request) => Result<AnyLimiter>);
-  /** Without it, or where it returns `undefined`, the key is `client`: the key of the client's address. */
-  key?: ((request: Request, client: string) => Result<KeyInput>) | undefined;
+  /**
+   * A constant, or a function. Where that returns `undefined`, the key is `client`: the key of the client's address.
+   * So it is for a rate limiter's rule with no `key`. A concurrency limiter's must have one.
+   */
+  key?: KeyInput | ((request: Request, client: string) => Result<KeyInput>) | undefined;
   cost?: Count | ((request: Request) => Result<Count>) | undefined;
-  /** The true cost, asked when the response has ended. `undefined` keeps the charge. */
-  settle?: ((request: Request, response: Response) => Result<Count>) | undefined;
+  /** The true cost, asked when the handler ends the response. `undefined` keeps the charge. */
+  settle?: ((request: Request, response: Response, status: number) => Result<Count>) | undefined;
 };
 
 export type HeaderStyle = 'draft-11' | 'draft-6' | 'legacy';
 
 export type OptionsFor<Request, Response, Respond> = {
   /** All or nothing: a request that one rule refuses is charged to none. */
-  rules: readonly RuleInputFor<Request, Response>[];
+  rules?: readonly RuleInputFor<Request, Response>[] | undefined;
   /** As Express's `trust proxy`. Default: the framework's own `ip`, else the socket's address. */
   trustProxy?: boolean | number | string | readonly string[] | ((address: string, hop: number) => boolean) | undefined;
   /** IPv6 clients are counted by a prefix of this many bits. Default 56. */
@@ -54,7 +57,7 @@ export type OptionsFor<Request, Response, Respond> = {
   wait?: Duration | undefined;
   /** A whole number, default 0. Higher ones go first under `wait`, and are shed last under `maxLoopDelay`. */
   priority?: ((request: Request) => Result<Count>) | undefined;
-  /** When the client leaves first, its permits are kept until the handler ends the response, for this long at most. */
+  /** The most that a handler keeps its permits after its client has left. Default: by the slowest recent answers. */
   holdAfterClose?: Duration | undefined;
   /** Sheds requests with a 503 while this thread's event loop lags by more. */
   maxLoopDelay?: Duration | undefined;

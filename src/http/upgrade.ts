@@ -1,16 +1,28 @@
 // A server's 'upgrade' event, which has a bare socket and no response.
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { closeListenersOf, type Exchange, isDisconnected, type NodeSocket } from './exchange.js';
+import { clearTimeout, setTimeout } from '../clock/timers.js';
+import {
+  closeListenersOf,
+  type EndListener,
+  type Exchange,
+  isDisconnected,
+  type NodeSocket,
+  OWN_PROXY_SETTING,
+} from './exchange.js';
 import type { Gate } from './gate.js';
 import { type Next, runGate } from './middleware.js';
 import { PROBLEM_MEDIA_TYPE, type Refusal } from './refusal.js';
+
+const LONGEST_UNANSWERED_MS = 30_000;
 
 class UpgradeExchange implements Exchange {
   readonly request: { headers: object };
   readonly response = undefined;
   readonly socket: Duplex & NodeSocket;
   readonly frameworkAddress = undefined;
-  readonly hasStatus = false;
+  readonly status = undefined;
+  readonly proxySetting = OWN_PROXY_SETTING;
   readonly headers = new Map<string, string>();
   client: string | undefined;
 
@@ -23,8 +35,8 @@ class UpgradeExchange implements Exchange {
     return this.socket.remoteAddress;
   }
 
-  get forwardingHeaders(): object {
-    return this.request.headers;
+  get forwardedFor(): unknown {
+    return (this.request.headers as Record<string, unknown>)['x-forwarded-for'];
   }
 
   get hasClientLeft(): boolean {
@@ -45,10 +57,21 @@ class UpgradeExchange implements Exchange {
     return () => void listeners.delete(listener);
   }
 
-  /** The socket alone decides how long a permit lasts. */
-  onHandlerEnd(listener: () => void): void {
-    listener();
+  /** A permit lasts as long as the socket. Nobody reads or closes one that the app never answers, so that is seen to here. */
+  watchEnd(listener: EndListener): void {
+    const { socket } = this;
+    const { bytesWritten } = socket as Socket;
+    const isUnanswered = () => (socket as Socket).bytesWritten === bytesWritten;
+    // Unread data keeps the socket from telling that its client has gone.
+    const timer = setTimeout(() => isUnanswered() && listener.onEnd(undefined), LONGEST_UNANSWERED_MS).unref();
+    socket.once('end', () => isUnanswered() && socket.destroy());
+    this.onClose(() => {
+      clearTimeout(timer);
+      listener.onEnd(undefined);
+    });
   }
+
+  follow(): void {}
 }
 
 async function refuse(refusal: Refusal, { socket, headers }: UpgradeExchange): Promise<void> {

@@ -67,7 +67,7 @@ export function grantOf(request: object): RequestGrant | undefined {
   const charged = holdings.flatMap(({ open }) => open);
   const results = verdicts.flatMap(({ outcome }) => outcome.results);
   const release = () => {
-    for (const holding of holdings) holding.release?.();
+    for (const holding of holdings) holding.release(true);
   };
   return {
     allowed: denials.length === 0,

@@ -18,7 +18,8 @@ export const MAX_TIME_MS = 8e13;
 /** Says only what an object or a text is. It is for a place where a secret, such as a key, may have been put. */
 export function kindOf(value: unknown): unknown {
   if (!value || typeof value === 'number' || typeof value === 'boolean') return value;
-  return value instanceof Promise ? 'a promise' : `a value of type ${Array.isArray(value) ? 'array' : typeof value}`;
+  const type = Array.isArray(value) ? 'array' : typeof value;
+  return { [inspect.custom]: () => (value instanceof Promise ? 'a promise' : `a value of type ${type}`) };
 }
 
 export function invalid(code: Code, name: string, value: unknown, accepted: string): LimiterError {
@@ -39,9 +40,12 @@ export function invalidKey(key: unknown): LimiterError {
   return invalidArgument('key', kindOf(key), `a string, a safe integer or a bigint${hint}`);
 }
 
+export function isKey(key: unknown): boolean {
+  return typeof key === 'string' || key === undefined || typeof key === 'bigint' || Number.isSafeInteger(key);
+}
+
 export function checkKey(key: unknown): void {
-  if (typeof key === 'string' || key === undefined || typeof key === 'bigint' || Number.isSafeInteger(key)) return;
-  throw invalidKey(key);
+  if (!isKey(key)) throw invalidKey(key);
 }
 
 /** Digits as a number, as an environment variable gives them. Anything else stays as it is. */

@@ -129,7 +129,7 @@ test.each([
 test.each(FRAMEWORKS)(
   'a handler on %s reports overload, and the headers show the limit in force',
   async (framework) => {
-    const app = await start(framework, { rules: [{ limiter: adaptive().limiter }] });
+    const app = await start(framework, { rules: [{ limiter: adaptive().limiter, key: 'all' }] });
     const answers = Array.from({ length: 5 }, () => get(app, {}, '/work'));
     await eventually(() => app.working.length, 5);
     for (const request of app.requests) grantOf(request)?.overloaded();

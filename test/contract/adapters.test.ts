@@ -55,7 +55,7 @@ describe.each(FRAMEWORKS)('rateLimit on %s', (framework) => {
   });
 
   it('refuses nothing in shadow mode, and lets respond write a refusal', async () => {
-    const rules = [{ limiter: concurrency({ name: 'jobs', limit: 0 }) }];
+    const rules = [{ limiter: concurrency({ name: 'jobs', limit: 0 }), key: () => 'all' }];
     expect(await statuses(await start(framework, { rules, shadow: true }), 1)).toEqual([200]);
     const respond = {
       hono: (c: Native, grant: Native) => c.text(grant.deniedBy[0]),

@@ -55,7 +55,7 @@ test('a slidingLog takes memory by calls and not by cost, and shows the room tha
 
   limiter.clear();
   for (let call = 0; call < 9000; call++) charge(10, 1);
-  for (const estimate of [false, true]) expect(limiter.stats({ estimate }).maxKeys / 1000).toBeCloseTo(2.7, 0);
+  expect(limiter.stats().maxKeys / 1000).toBeCloseTo(2.7, 0);
 });
 
 test.each([slidingWindow, slidingLog])('a default $name keeps a million keys at their limit', (create) => {

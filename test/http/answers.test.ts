@@ -12,11 +12,12 @@ import {
 import { get, items, perMinute } from './client.js';
 import { FRAMEWORKS, header, type Native, start } from './frameworks.js';
 
+const byClient = (_: Native, client: string) => client;
 const PROBLEM_TYPES = 'https://iana.org/assignments/http-problem-types';
 
 describe.each(FRAMEWORKS)('%s', (framework) => {
   const serve = (limiters: unknown[], options = {}) =>
-    start(framework, { rules: limiters.map((limiter) => ({ limiter })), ...options });
+    start(framework, { rules: limiters.map((limiter) => ({ limiter, key: byClient })), ...options });
   const limitHeaders = (headers: object) => Object.keys(headers).filter((name) => /ratelimit|retry/.test(name));
 
   test('the default is the two lists, and they follow update', async () => {

@@ -60,7 +60,7 @@ describe('Express', () => {
       next(request.socket === null ? undefined : new Error('The socket is still there'));
     };
     const perIp = perMinute(5);
-    const { port } = await serve(abandonBody, rateLimit({ rules: [{ limiter }, { limiter: perIp }] }));
+    const { port } = await serve(abandonBody, rateLimit({ rules: [{ limiter, key: 'all' }, { limiter: perIp }] }));
     const headers = { 'x-forwarded-for': '192.0.2.1' };
     const upload = send({ host: '127.0.0.1', port, method: 'POST', headers, agent: false }).on('error', () => {});
     upload.write('half');

@@ -4,7 +4,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { concurrency, manualClock, tokenBucket } from 'weirgate';
 import { clientKey, grantOf } from 'weirgate/http';
 import { eventually, get, openConnection, perMinute, statuses, warningCodes } from './client.js';
-import { type App, FRAMEWORKS, type Native, start, statusOf } from './frameworks.js';
+import { type App, FRAMEWORKS, type Native, start } from './frameworks.js';
 
 const key = () => 'k';
 
@@ -108,7 +108,10 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
 
   test('a limit for each client keeps one that never reads from holding every permit', async () => {
     const [perClient, total] = [2, 5].map((limit) => concurrency({ limit, maxKeys: 10 }));
-    const rules = [{ limiter: perClient }, { limiter: total, key }];
+    const rules = [
+      { limiter: perClient, key: (_: Native, client: string) => client },
+      { limiter: total, key },
+    ];
     const app = await start(framework, { rules, trustProxy: 1, wait: '1h' });
     const { socket, send } = openConnection(app);
     socket.pause();
@@ -118,7 +121,7 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
   });
 
   describe('settle', () => {
-    const failuresOnly = (_: Native, response: Native) => (statusOf(response) >= 400 ? 1 : 0);
+    const failuresOnly = (_request: Native, _response: Native, status: number) => (status >= 400 ? 1 : 0);
 
     test('counts only failures', async () => {
       const limiter = perMinute(1);

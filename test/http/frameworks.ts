@@ -153,8 +153,3 @@ export async function start(
 export function header(name: string): (request: Native) => string | undefined {
   return (request) => (request.headers ? request.headers[name] : request.req.header(name));
 }
-
-/** For `settle`, on any framework. */
-export function statusOf(response: Native): number {
-  return response.statusCode ?? response.status;
-}

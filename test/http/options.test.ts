@@ -13,6 +13,7 @@ import { listen, type Native } from './frameworks.js';
 
 const limiter = perMinute(1);
 const rules = [{ limiter }];
+const permits = concurrency({ limit: 1 });
 
 describe.each([
   ['http', async (options: Native) => rateLimit(options)],
@@ -21,12 +22,12 @@ describe.each([
   ['fastify', async (options: Native) => void (await Fastify().register(fastifyRateLimit, options))],
 ])('%s refuses at set-up', (_, setUp) => {
   test.each([
-    ['rules: undefined', {}],
     ["option name for rateLimit: 'max'", { rules, max: 5 }],
     ['not the bare limiter', { rules: [limiter] }],
     ['options of a rule: undefined', { rules: Array(1) }],
     ['limiter of a rule: 5', { rules: [{ limiter: 5 }] }],
-    ["key of a rule: 'all'", { rules: [{ limiter, key: 'all' }] }],
+    ['key of a rule: a value of type object', { rules: [{ limiter, key: { secret: 1 } }] }],
+    ["key: 'all' for one cap on all requests, or key: (req, client) => client", { rules: [{ limiter: permits }] }],
     ['cost of a rule: 0.5', { rules: [{ limiter, cost: 0.5 }] }],
     ["trustProxy: 'yes'", { rules, trustProxy: 'yes' }],
     ['trustProxy: -1', { rules, trustProxy: -1 }],
@@ -43,12 +44,17 @@ describe.each([
     ['holdAfterClose: -1', { rules, holdAfterClose: -1 }],
     ['maxLoopDelay: 0', { rules, maxLoopDelay: 0 }],
     ['settle of a rule: 0', { rules: [{ limiter, settle: 0 }] }],
-    ['none on a concurrency limiter', { rules: [{ limiter: concurrency({ limit: 1 }), settle: () => 0 }] }],
+    ['none on a concurrency limiter', { rules: [{ limiter: permits, key: 'all', settle: () => 0 }] }],
     ['hook', { rules, hook: 'onSend' }],
   ])('%s', async (message, options) => {
     const expected = { name: 'LimiterError', code: 'ERR_INVALID_OPTION', message: expect.stringContaining(message) };
     await expect(setUp(options)).rejects.toMatchObject(expected);
   });
+});
+
+test.each([rateLimit, honoRateLimit, koaRateLimit])('middleware with nothing to do is refused', (create: Native) => {
+  expect(() => create({})).toThrow('rules: undefined');
+  expect(create({ maxLoopDelay: '50ms' })).toBeTypeOf('function');
 });
 
 describe('the wrong adapter, or the right one uncalled, is named', () => {

@@ -59,10 +59,11 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
     const { app, inFlight } = await serve(framework, 50);
     const { socket, send } = openConnection(app);
     send('/hold');
-    send('/', 19);
+    send('/hold', 19);
     await eventually(() => app.handled, 20);
     expect(inFlight()).toBe(20);
     socket.destroy();
+    for (const body of app.holds) body.end();
     await eventually(inFlight, 0);
   });
 });

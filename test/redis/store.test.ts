@@ -144,7 +144,7 @@ describe.skipIf(!hasRedis)('withRedis', () => {
 
   it.each([
     [{ client: undefined }, /client/],
-    [{ client: 'redis://user:secret@cache' }, /^Invalid client: 'a value of type string'/],
+    [{ client: 'redis://user:secret@cache' }, /^Invalid client: a value of type string/],
     [{ timeout: '100' }, /timeout/],
     [{ timeout: 0 }, /timeout/],
     [{ prefix: '' }, /prefix/],
