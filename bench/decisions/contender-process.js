@@ -10,10 +10,14 @@ import { keyMakers, randomIndexes } from './keys.js';
 import { BATCH_KEYS, median, timeRound } from './timing.js';
 import { workloads } from './workloads.js';
 
+/** Few enough that most samples meet no collection. */
+const GARBAGE_CALLS = 128;
+
 const [workloadName, name] = process.argv.slice(2);
 const contender = contenders[name];
 const workload = { ...workloads[workloadName], ...contender.workload };
 const weirgate = await loadPackage(contender);
+const http = workload.isGateway && (await loadPackage(contender, './http'));
 const makeKey = keyMakers[workload.keys];
 const nextIndex = randomIndexes(workload.population, 1);
 const isTyped = workload.keys === 'integer' && contender.call === 'tryAcquireMany';
@@ -32,6 +36,7 @@ function heapBytes() {
 function load() {
   if (weirgate === undefined) return () => contender.create(workload);
   useOtherLimiters(weirgate, contender, makeKeys(nextIndex));
+  if (contender.create !== undefined) return () => contender.create(weirgate, http);
   const options = planLimiter(weirgate, contender, workload);
   return () => {
     const limiter = weirgate[contender.algorithm](options);
@@ -48,24 +53,24 @@ async function fill(run) {
   return run;
 }
 
-/** Heap growth over one batch, less what taking the two readings allocates. The median leaves out collections. */
+/** Heap growth over some calls, less what taking the two readings allocates. The median leaves out collections. */
 async function garbagePerCall(run) {
   async function medianGrowth(work) {
     const growths = [];
     for (let sample = 0; sample < 15; sample++) {
-      const keys = makeKeys(nextIndex);
+      const keys = makeKeys(nextIndex).slice(0, GARBAGE_CALLS);
       const before = heapBytes();
       await work(keys);
       growths.push(heapBytes() - before);
     }
     return median(growths);
   }
-  return Math.max(0, (await medianGrowth(run)) - (await medianGrowth(() => 0))) / BATCH_KEYS;
+  return Math.max(0, (await medianGrowth(run)) - (await medianGrowth(() => 0))) / GARBAGE_CALLS;
 }
 
 const measures = {
   async speed() {
-    const run = await fill(load()());
+    const run = await fill(await load()());
     globalThis.gc();
     return async (roundMs) => ({
       ...(await timeRound(run, () => makeKeys(nextIndex), roundMs)),

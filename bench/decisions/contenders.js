@@ -1,5 +1,6 @@
 import { importRelease } from '../../scripts/build-release.js';
 import { calls, ruleFor } from './calls.js';
+import { GATEWAY_CALLS } from './gateway.js';
 import { PEERS, REFERENCES } from './peers.js';
 
 export const ALGORITHMS = ['tokenBucket', 'fixedWindow', 'leakyBucket', 'slidingWindow', 'slidingLog'];
@@ -8,9 +9,9 @@ export const LOG_SIZES = [100, 1000, 10_000, 100_000];
 export const released = (name) => `${name}, release`;
 export const logOf = (size) => `slidingLog of ${size.toLocaleString('en-US')}`;
 
-export function loadPackage({ group }) {
-  if (group === 'release') return importRelease();
-  return group === 'weirgate' ? import('weirgate') : undefined;
+export function loadPackage({ group }, entry = '.') {
+  if (group === 'release') return importRelease(entry);
+  return group === 'weirgate' ? import(`weirgate${entry.slice(1)}`) : undefined;
 }
 
 /** The options for the contender's factory. `maxKeys` is left out wherever the default has room. */
@@ -52,6 +53,18 @@ function others(group, creators) {
   return Object.entries(creators).map(([name, create]) => [name, { group, create }]);
 }
 
+/** The contenders of a row of gateway.js. Ours has the row's name. */
+export function contendersOf(row) {
+  const { ours: create, peers = {}, references = {}, skipsRelease } = GATEWAY_CALLS[row];
+  const inRow = (group, creators) => others(group, creators).map(([name, each]) => [`${row}: ${name}`, each]);
+  return [
+    [row, { group: 'weirgate', create, call: 'consume' }],
+    ...(skipsRelease ? [] : [[released(row), { group: 'release', create, call: 'consume' }]]),
+    ...inRow('peer', peers),
+    ...inRow('reference', references),
+  ];
+}
+
 export const contenders = Object.fromEntries([
   ...ALGORITHMS.flatMap((algorithm) => [
     ...ours(algorithm, algorithm),
@@ -63,6 +76,7 @@ export const contenders = Object.fromEntries([
   ...ours('tokenBucket, coarse clock', 'tokenBucket', { options: { clock: 'coarse' } }),
   ...ours('tokenBucket, 64 characters', 'tokenBucket', { workload: { keys: 'api64' } }),
   ...LOG_SIZES.flatMap((limit) => ours(logOf(limit), 'slidingLog', { workload: { limit } })),
+  ...Object.keys(GATEWAY_CALLS).flatMap(contendersOf),
   ...others('peer', PEERS),
   ...others('reference', REFERENCES),
 ]);

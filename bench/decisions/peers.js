@@ -1,6 +1,8 @@
 // Each takes a workload and returns `run(keys)`, which decides on every key and returns how many passed.
 import { performance } from 'node:perf_hooks';
 import LocalStore from '@fastify/rate-limit/store/LocalStore.js';
+import { memoryStore } from '@joint-ops/hitlimit/stores/memory';
+import { RateLimitManager } from '@sapphire/ratelimits';
 import { MemoryStore } from 'express-rate-limit';
 import { TokenBucket } from 'limiter';
 import { RateLimiterMemory } from 'rate-limiter-flexible';
@@ -62,6 +64,21 @@ function fastifyStore(workload) {
   });
 }
 
+function sapphire(workload) {
+  const { limit, windowMs } = ruleFor(workload);
+  const manager = new RateLimitManager(windowMs, limit);
+  return eachKey((key = 'all') => {
+    const entry = manager.acquire(key);
+    return !entry.limited && entry.consume();
+  });
+}
+
+function hitlimitStore(workload) {
+  const { limit, windowMs } = ruleFor(workload);
+  const store = memoryStore();
+  return eachKey((key = 'all') => store.hit(key, windowMs, limit).count <= limit);
+}
+
 function expressStore(workload) {
   const { limit, windowMs } = ruleFor(workload);
   const store = new MemoryStore();
@@ -86,6 +103,8 @@ function flexible(workload) {
 }
 
 export const PEERS = {
+  '@sapphire/ratelimits': sapphire,
+  '@joint-ops/hitlimit': hitlimitStore,
   '@fastify/rate-limit': fastifyStore,
   limiter: limiterPackage,
   'express-rate-limit': expressStore,

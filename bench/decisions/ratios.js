@@ -1,5 +1,6 @@
 // Every ratio is the median of the ratios of single rounds, in which both sides met the machine in the same state.
 import { contenders, logOf, released } from './contenders.js';
+import { BARE_REQUEST, GATEWAY_CALLS, THREE_RULES } from './gateway.js';
 import { median } from './timing.js';
 import { HEADLINE, VIEW } from './workloads.js';
 
@@ -30,12 +31,15 @@ function leads(workload, race) {
     .map(([name, result]) => {
       const overPeer = HEADLINE.includes(name) ? LEADS[workload] : undefined;
       return {
-        title: `${workload}: ${name}`,
-        overRelease: { value: timeOver(race[released(name)], result), least: FIVE_PERCENT_SLOWER },
+        title: name === workload ? name : `${workload}: ${name}`,
+        overRelease: {
+          value: timeOver(race[released(name)], result),
+          least: GATEWAY_CALLS[name]?.overRelease ?? FIVE_PERCENT_SLOWER,
+        },
         overPeer: {
           value: timeOver(peer?.[1], result),
           least: name === VIEW ? LEAD_WITH_VIEWS : overPeer,
-          peer: peer?.[0],
+          peer: peer?.[0].replace(`${workload}: `, ''),
         },
       };
     });
@@ -70,7 +74,16 @@ function bounds(results) {
     const ratio = cost(workload, 'tokenBucket', 'tokenBucket, 64 characters');
     return [`A key of ${workload}, over one of 64`, ratio, { most: length / 64 }];
   };
+  const rivalBounds = ([row, { rival }]) =>
+    rival ? [[`${row}: speed over ${rival}`, cost(row, `${row}: ${rival}`, row), { least: 1 }]] : [];
+  const garbageOf = (name) => of(THREE_RULES, name)?.garbageBytes;
   return [
+    ...Object.entries(GATEWAY_CALLS).flatMap(rivalBounds),
+    [
+      `${THREE_RULES}: bytes of garbage over ${BARE_REQUEST}`,
+      garbageOf(THREE_RULES) - garbageOf(`${THREE_RULES}: ${BARE_REQUEST}`),
+      { most: 2000 },
+    ],
     ...HEADLINE.flatMap(headlineBounds),
     ...[...HEADLINE, 'leakyBucket', 'slidingWindow'].map(smallBound),
     ...['', ', maxKeys 100,000'].map((room) => [

@@ -70,7 +70,14 @@ export function report(results) {
   return [
     ratioTables(results),
     speeds((name) => BY_POPULATION.includes(name)),
-    speeds((name) => !BY_POPULATION.includes(name)),
+    speeds((name) => !BY_POPULATION.includes(name) && !workloads[name].isGateway),
+    tableIfAny(
+      ["A gateway's calls", 'ns a call', 'garbage, bytes a call'],
+      Object.keys(results)
+        .filter((name) => workloads[name].isGateway)
+        .flatMap((row) => Object.entries(results[row]))
+        .map(([name, result]) => [name, speedCell(result), figure(result.garbageBytes)]),
+    ),
     speedTable(results, measuredBy('fullLog')),
     list('scaling', ['Million decisions a second', '1 thread', '2 threads', 'gain'], (result) => [
       figure(1000 / result.oneThreadNs, 1),

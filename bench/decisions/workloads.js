@@ -1,4 +1,5 @@
-import { ALGORITHMS, LOG_SIZES, logOf, released } from './contenders.js';
+import { ALGORITHMS, contendersOf, LOG_SIZES, logOf, released } from './contenders.js';
+import { GATEWAY_CALLS } from './gateway.js';
 import { PEERS } from './peers.js';
 
 /** The algorithms that have targets for speed. */
@@ -9,7 +10,7 @@ export const VIEW = 'tokenBucket, a view a call';
 const withRelease = (names) => names.flatMap((name) => [name, released(name)]);
 const variants = (names, variant) => names.map((name) => `${name}, ${variant}`);
 const peers = Object.keys(PEERS);
-const synchronousPeers = ['@fastify/rate-limit', 'limiter'];
+const synchronousPeers = ['@sapphire/ratelimits', '@joint-ops/hitlimit', '@fastify/rate-limit', 'limiter'];
 const MAP = 'hand-written Map bucket';
 const headline = withRelease(HEADLINE);
 const bucket = withRelease(['tokenBucket']);
@@ -64,6 +65,12 @@ export const workloads = {
     // The only peer whose memory is bounded.
     contenders: [...headline, '@fastify/rate-limit'],
   },
+  ...Object.fromEntries(
+    Object.keys(GATEWAY_CALLS).map((row) => [
+      row,
+      { ...addresses, countsGarbage: true, isGateway: true, contenders: contendersOf(row).map(([name]) => name) },
+    ]),
+  ),
   'full logs': { ...addresses, measure: 'fullLog', contenders: withRelease(LOG_SIZES.map(logOf)) },
   churn: { ...newKeys, measure: 'latency', maxKeys: 1_000_000, windowMs: 1000, contenders: [...bucket, ...peers] },
   'two threads, 10,000 keys': { ...twoThreads, contenders: withRelease(ALGORITHMS) },

@@ -90,8 +90,8 @@ async function failOver(clients: [string, Client][], secure: () => unknown, fail
     expect(ofSpentKey, label).toBe(0);
     expect(byFallback, label).toBeLessThanOrEqual(MACHINES * Math.ceil(LIMIT / MACHINES));
     expect(byRedis, label).toBeLessThanOrEqual(LIMIT + forgettable[index]);
-    // A lost reply stays charged, and a lease may not find its way back.
-    expect(byRedis, label).toBeGreaterThanOrEqual(LIMIT - MACHINES * (1 + 2 * lease));
+    // Redis is told what the fallback admitted, and counts it once. A lease may not find its way back.
+    expect(byRedis + byFallback, label).toBeGreaterThanOrEqual(LIMIT - MACHINES * (1 + 2 * lease));
   }
 }
 
@@ -192,7 +192,9 @@ describe.skipIf(!hasRedis).each(CLIENTS)('a Sentinel client of %s', (library) =>
     const decision = limiter.consume('k');
     await until(async () => (await direct.peek('k')).remaining < 10);
     proxy.dropsReplies = false;
-    expect((await decision).degraded).toBe(true);
+    // A client that sends it again gets the first reply.
+    const { allowed, degraded } = await decision;
+    expect(allowed).toBe(!degraded);
     await recovery(limiter);
     expect((await direct.peek('k')).remaining).toBe(9);
   });
