@@ -47,11 +47,11 @@ export const COUNTED: i32 = 64;
 export const REFUNDABLE: i32 = 128;
 /** The seat holds a view's numbers. */
 export const VIEWED: i32 = 256;
-/** The refund may come much later, so a bucket keeps its history. */
-export const SETTLED_LATER: i32 = 512;
 
 /** In place of a receipt's stamp: refund from whatever counts now. */
 export const NO_STAMP: f64 = -1;
+/** In place of a receipt's life, for a charge that was not `REFUNDABLE`. A fixed window's stamp is then its end. */
+export const ANY_LIFE: i32 = 1;
 
 // Bits of an outcome. None set is a plain denial.
 export const DENIED: i32 = 0;

@@ -75,7 +75,8 @@ export function decide(verb: i32, guessedCell: i32): i32 {
   let outcome = RETRY;
   if (guessedCell !== NO_CELL) {
     const word = wordAt(guessedCell);
-    if (isPacked(word) && (verb & ~DESCRIBED) === TRY_ACQUIRE) outcome = takePacked(verb, guessedCell, word);
+    if (isPacked(word) && ((verb & ~DESCRIBED) | COUNTED) === TRY_ACQUIRE)
+      outcome = takePacked(verb, guessedCell, word);
     else outcome = tryOnce(verb, guessedCell, word);
   }
   if (outcome < 0) outcome = transact(verb);

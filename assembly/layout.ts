@@ -26,6 +26,9 @@ export const HOST_AREA_BYTES: i32 = 16384;
 /** Nor these, which are for an adaptive limit. */
 export const ADAPTIVE_AREA: i32 = HOST_AREA + HOST_AREA_BYTES;
 export const ADAPTIVE_AREA_BYTES: i32 = 4096;
+/** A rate limiter counts its resets there instead, by a part of the key's hash. */
+export const RESET_COUNTS: i32 = ADAPTIVE_AREA;
+export const RESET_COUNT_SLOTS: i32 = ADAPTIVE_AREA_BYTES >> 2;
 
 // A record is a key's state where a cell cannot hold it. It never changes while a cell points at it.
 export const CHUNK_VERSION: i32 = 0;

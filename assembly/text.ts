@@ -2,7 +2,7 @@
 // is faster than JavaScript staging it. The text and form are those of `KeyStage`, so a key hashes alike either way.
 import { seat } from 'machine';
 import { NARROW_FORM, NOT_READ } from './codes';
-import { run, tryAcquire } from './decide';
+import { identify, run, tryAcquire } from './decide';
 import { KEY_TEXT } from './layout';
 
 /** scripts/compile-kernel.js makes this the builtin. */
@@ -44,4 +44,10 @@ export function tryAcquireText(key: externref, length: i32): i32 {
 export function runText(verb: i32, key: externref, length: i32): i32 {
   const form = stageText(key, length);
   return form === NOT_READ ? NOT_READ : run(verb, form);
+}
+
+export function identifyText(key: externref, length: i32): i32 {
+  const form = stageText(key, length);
+  if (form !== NOT_READ) identify(form);
+  return form;
 }

@@ -1,7 +1,7 @@
 // What each verb does to one key's state. A verb that changes it writes the new state into the spare record.
 import { algorithm, loadFloat, loadInt, multiply, seat, storeFloat, storeInt } from 'machine';
 import { EMPTY_AT, OWN_RATE, setLevel, unitsAhead } from './algorithms/bucket';
-import { withCallsEnd } from './algorithms/fixed-window';
+import { ENDS_AT, withCallsEnd } from './algorithms/fixed-window';
 import { beginHistory, carryHistory, HISTORY_BITS, NO_HISTORY, positionOf } from './algorithms/history';
 import {
   blockedUntil,
@@ -16,6 +16,7 @@ import {
 } from './algorithms/index';
 import { book, leave } from './algorithms/leaky-queue';
 import {
+  ANY_LIFE,
   BLOCK,
   BLOCKED,
   BOOK,
@@ -33,7 +34,6 @@ import {
   REFUND,
   REFUNDABLE,
   RESTORE,
-  SETTLED_LATER,
   TAKE,
   VERB_MASK,
   VIEWED,
@@ -112,7 +112,7 @@ function applyOther(verb: i32, from: i32, to: i32, amount: f64, now: f64): i32 {
   const action = verb & VERB_MASK;
   if (action === BOOK || action === LEAVE) return queue(verb, from, to, amount, now);
   const isChecked = loadFloat(seat + RECEIPT_STAMP) !== NO_STAMP;
-  if (action === REFUND && (isChecked ? !isReceiptsLife(loadInt(from + RECORD_LIFE)) : from === BLANK)) return PASSED;
+  if (action === REFUND && (from === BLANK || (isChecked && !hasReceiptsCharge(from)))) return PASSED;
   if ((verb & DRY) !== 0) return PASSED | WRITES;
 
   const charged: f64 = action === CHARGE || action === RESTORE ? amount : 0;
@@ -129,7 +129,10 @@ function applyOther(verb: i32, from: i32, to: i32, amount: f64, now: f64): i32 {
   return PASSED | WRITES;
 }
 
-function isReceiptsLife(life: i32): boolean {
+function hasReceiptsCharge(record: i32): boolean {
+  if (loadInt(seat + RECEIPT_LIFE) === ANY_LIFE)
+    return isBucket() || Math.ceil(loadFloat(record + ENDS_AT)) === loadFloat(seat + RECEIPT_STAMP);
+  const life = loadInt(record + RECORD_LIFE);
   return life !== 0 && (life | HISTORY_BITS) === (loadInt(seat + RECEIPT_LIFE) | HISTORY_BITS);
 }
 
@@ -154,7 +157,7 @@ function queue(verb: i32, from: i32, to: i32, cost: f64, now: f64): i32 {
   // A queue can also fill the bucket back up to what it has booked.
   const pouredUnits = unitsAhead(to + EMPTY_AT) - Math.max(0, unitsAhead(from + EMPTY_AT));
   const poured = Math.ceil(pouredUnits / loadFloat(WINDOW_TICKS));
-  carryOver(passed ? verb | REFUNDABLE | SETTLED_LATER : verb, from, to, blockedUntil(from), poured, now);
+  carryOver(passed ? verb | REFUNDABLE : verb, from, to, blockedUntil(from), poured, now);
   keepNumbers(verb, to, passed ? cost : 0);
   if (passed && books) writeReceipt(to, now);
   if (passed && !books) describe(REFUNDABLE, outcome, to, now);
@@ -172,7 +175,7 @@ function carryOver(verb: i32, from: i32, to: i32, blockEnd: f64, charged: f64, n
   storeInt(to + RECORD_LIFE, life);
   if (life !== 0 && isBucket()) {
     carryHistory(from, to, (verb & VERB_MASK) !== REFUND && (verb & VERB_MASK) !== BLOCK, charged);
-    if ((verb & SETTLED_LATER) !== 0) beginHistory(to);
+    if ((verb & REFUNDABLE) !== 0) beginHistory(to);
   }
   storeFloat(to + RECORD_BLOCKED_UNTIL, blockEnd);
   storeFloat(to + RECORD_CAPACITY, loadFloat(from + RECORD_CAPACITY));

@@ -12,6 +12,7 @@ import { workloads } from './workloads.js';
 
 /** Few enough that most samples meet no collection. */
 const GARBAGE_CALLS = 128;
+const GATEWAY_WARM_UP_MS = 1000;
 
 const [workloadName, name] = process.argv.slice(2);
 const contender = contenders[name];
@@ -71,6 +72,8 @@ async function garbagePerCall(run) {
 const measures = {
   async speed() {
     const run = await fill(await load()());
+    // A longer path takes the compiler longer to finish with.
+    if (workload.isGateway) await timeRound(run, () => makeKeys(nextIndex), GATEWAY_WARM_UP_MS);
     globalThis.gc();
     return async (roundMs) => ({
       ...(await timeRound(run, () => makeKeys(nextIndex), roundMs)),

@@ -1,52 +1,105 @@
 import { andThen, type Eventually } from '../model/eventually.js';
-import type { Receipt } from '../model/store.js';
+import type { Account, AccountClaim, Answer } from '../model/store.js';
 
-/** What a key was charged, kept so that it can be corrected or undone. */
-export class Charge {
-  readonly #receipt: Receipt;
-  #amount: number;
-  #excess: Eventually<Charge | undefined>;
+/** A cost on an account, from the asking until it is settled or given back. Every result is read from one. */
+export class Charge<Source = unknown> implements AccountClaim {
+  readonly account: Account;
+  readonly cost: number;
+  readonly isFinal: boolean;
+  /** What asked for it, such as a rule. */
+  readonly source: Source;
+  jointCost: number;
+  /** Undefined until the store has been asked. */
+  answer: Answer | undefined;
+  /** What has not been given back. */
+  #held = 0;
   #isSettled = false;
+  #refundExcess: (() => Eventually<unknown>) | undefined;
 
-  constructor(receipt: Receipt, amount: number) {
-    this.#receipt = receipt;
-    this.#amount = amount;
+  constructor(account: Account, cost: number, isFinal = false, source?: Source) {
+    this.account = account;
+    this.cost = this.jointCost = cost;
+    this.isFinal = isFinal;
+    this.source = source as Source;
+  }
+
+  get isRefused(): boolean {
+    return this.answer?.allowed === false;
+  }
+
+  accept(answer: Answer, cost = this.cost): this {
+    this.answer = answer;
+    this.#held = answer.receipt === undefined ? 0 : cost;
+    this.#isSettled = false;
+    return this;
+  }
+
+  take(locksOut: boolean, cost = this.cost): Eventually<this> {
+    const answer = this.account.take(cost, locksOut, this.isFinal);
+    return answer instanceof Promise ? answer.then((known) => this.accept(known, cost)) : this.accept(answer, cost);
+  }
+
+  /** Finds out whether it would pass, and charges nothing. */
+  look(locksOut: boolean): Eventually<unknown> {
+    return andThen(this.account.peek(this.jointCost), (answer) => {
+      this.accept(answer);
+      // A refusal is repeated as a `take`, since a peek starts no lockout and sets no bucket's rate.
+      return answer.allowed || andThen(this.take(locksOut, this.jointCost), () => this.undo());
+    });
+  }
+
+  /** Adds its answer to its limiter's stats. */
+  count(): this {
+    if (this.answer !== undefined) this.account.store.count(this.answer, this.account.key);
+    return this;
   }
 
   settle(actualCost: number): Eventually<unknown> {
-    if (this.#isSettled) return undefined;
+    const receipt = this.answer?.receipt;
+    if (receipt === undefined || this.#isSettled) return undefined;
     this.#isSettled = true;
-    const excess = actualCost - this.#amount;
-    if (excess <= 0) return this.#lowerTo(actualCost);
-    this.#excess = andThen(this.#receipt.account.charge(excess), (receipt) => chargeOf(receipt, excess));
-    return this.#excess;
+    const excess = actualCost - this.#held;
+    if (excess <= 0) return this.lowerTo(actualCost);
+    const charged = receipt.account.charge(excess);
+    this.#refundExcess = () => andThen(charged, (second) => second?.account.refund(excess, second, excess));
+    return charged;
   }
 
-  undo(): Eventually<unknown> {
+  /** Gives everything back. With `wasOverloaded`, an adaptive limit learns from how long the permits were held. */
+  giveBack(wasOverloaded?: boolean): Eventually<unknown> {
+    if (wasOverloaded !== undefined && this.#held > 0) this.answer?.receipt?.report?.(wasOverloaded);
+    const refundExcess = this.#refundExcess;
+    this.#refundExcess = undefined;
     this.#isSettled = true;
-    if (this.#excess === undefined) return this.#lowerTo(0);
-    return andThen(this.#excess, (excess) => andThen(excess?.undo(), () => this.#lowerTo(0)));
+    return refundExcess === undefined ? this.lowerTo(0) : andThen(refundExcess(), () => this.lowerTo(0));
+  }
+
+  /** Gives everything back, and answers as if it had only looked. */
+  undo(): Eventually<unknown> {
+    const { answer } = this;
+    if (answer?.receipt === undefined) return undefined;
+    const remaining = Math.min(answer.capacity, answer.remaining + this.#held);
+    const givenBack = this.giveBack();
+    this.answer = { ...answer, remaining, receipt: undefined };
+    return givenBack;
   }
 
   /** Calls back if the store stops holding what has not been given back. */
   onLapse(listener: (reason: unknown) => void): void {
-    this.#receipt.onLapse?.((reason) => this.#amount > 0 && listener(reason));
+    this.answer?.receipt?.onLapse?.((reason) => this.#held > 0 && listener(reason));
   }
 
-  #lowerTo(amount: number): Eventually<void> {
-    const held = this.#amount;
-    this.#amount = amount;
-    return held > amount ? this.#receipt.account.refund(held - amount, this.#receipt, held) : undefined;
+  private lowerTo(amount: number): Eventually<void> {
+    const held = this.#held;
+    const receipt = this.answer?.receipt;
+    this.#held = amount;
+    return held > amount ? receipt?.account.refund(held - amount, receipt, held) : undefined;
   }
 }
 
-export function chargeOf(receipt: Receipt | undefined, amount: number): Charge | undefined {
-  return receipt && new Charge(receipt, amount);
-}
+/** A charge that its store has answered. */
+export type Answered<Source = unknown> = Charge<Source> & { answer: Answer };
 
-/** Aborts when any of the charges lapses. */
-export function lapseSignalOf(charges: readonly (Charge | undefined)[]): AbortSignal {
-  const controller = new AbortController();
-  for (const charge of charges) charge?.onLapse((reason) => controller.abort(reason));
-  return controller.signal;
+export function isAnswered<Source>(charge: Charge<Source>): charge is Answered<Source> {
+  return charge.answer !== undefined;
 }

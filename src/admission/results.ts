@@ -1,54 +1,57 @@
-// From a store's answer to what the caller gets.
+// What a caller gets for a charge.
 import { parseActualCost } from '../model/input.js';
-import type { Answer, Receipt, Store } from '../model/store.js';
+import type { RemotePermit } from '../model/remote-types.js';
+import type { Answer } from '../model/store.js';
 import type { Decision, Permit, Reservation } from '../model/types.js';
-import { type Charge, chargeOf } from './charge.js';
+import type { Charge } from './charge.js';
 
-export function toDecision(answer: Answer): Decision & { degraded?: true } {
+function withMarks<Result extends Decision>(result: Result, { cause, fallback }: Answer): Result & { degraded?: true } {
+  if (cause === 'full') result.full = true;
+  return fallback === undefined ? result : { ...result, degraded: true };
+}
+
+export function decisionOf(charge: Charge): Decision & { degraded?: true } {
+  const answer = charge.answer as Answer;
   const { allowed, capacity, remaining, retryAfterMs, resetAfterMs } = answer;
-  const decision: Decision = { allowed, capacity, remaining, retryAfterMs, resetAfterMs };
-  if (answer.cause === 'full') decision.full = true;
-  return answer.fallback === undefined ? decision : { ...decision, degraded: true };
+  return withMarks({ allowed, capacity, remaining, retryAfterMs, resetAfterMs }, answer);
 }
 
 /**
  * `settle` is a closure, so that it still works when it is taken off the reservation. A remote one returns a promise,
  * but throws a bad cost at once, where a caller who does not await it still sees it.
  */
-export function toReservation(store: Store, answer: Answer, charge: Charge | undefined): Reservation {
-  const reservation = toDecision(answer) as Reservation;
-  reservation.settle = (actualCost) => {
+export function reservationOf(charge: Charge): Reservation {
+  const answer = charge.answer as Answer;
+  const { allowed, capacity, remaining, retryAfterMs, resetAfterMs } = answer;
+  const settle = (actualCost: unknown) => {
+    const { store } = charge.account;
     const cost = parseActualCost(actualCost);
-    const settled = charge?.settle(cost);
+    const settled = store.holdsPermits ? undefined : charge.settle(cost);
     return store.remote && Promise.resolve(settled).then(() => {});
   };
-  return reservation;
+  return withMarks({ allowed, capacity, remaining, retryAfterMs, resetAfterMs, settle }, answer);
 }
 
-export function reservationOf(answer: Answer, cost: number, store: Store): Reservation {
-  return toReservation(store, answer, chargeOf(answer.receipt, cost));
+/** Aborts when any of the charges lapses. */
+export function lapseSignalOf(charges: readonly Charge[]): AbortSignal {
+  const controller = new AbortController();
+  for (const charge of charges) charge.onLapse((reason) => controller.abort(reason));
+  return controller.signal;
 }
 
 class HeldPermit implements Permit {
   /** A closure, so that `response.on('close', permit.release)` works. */
   readonly release: () => void;
-  readonly #receipt: Receipt | undefined;
+  readonly #charge: Charge;
 
-  constructor(receipt: Receipt | undefined, cost: number) {
-    const charge = chargeOf(receipt, cost);
-    this.#receipt = receipt;
-    this.release = () => {
-      receipt?.report?.(false);
-      charge?.undo();
-    };
+  constructor(charge: Charge) {
+    this.#charge = charge;
+    this.release = () => void charge.giveBack(false);
   }
 
   /** Gives a closure too, made only if it is asked for. */
   get overloaded(): () => void {
-    return () => {
-      this.#receipt?.report?.(true);
-      this.release();
-    };
+    return () => void this.#charge.giveBack(true);
   }
 
   [Symbol.dispose](): void {
@@ -56,6 +59,27 @@ class HeldPermit implements Permit {
   }
 }
 
-export function permitOf({ receipt }: Pick<Answer, 'receipt'>, cost: number): Permit {
-  return new HeldPermit(receipt, cost);
+class HeldRemotePermit extends HeldPermit implements RemotePermit {
+  declare degraded?: true;
+  readonly #charge: Charge;
+  #signal: AbortSignal | undefined;
+
+  constructor(charge: Charge) {
+    super(charge);
+    this.#charge = charge;
+    if (charge.answer?.fallback !== undefined) this.degraded = true;
+  }
+
+  get signal(): AbortSignal {
+    this.#signal ??= lapseSignalOf([this.#charge]);
+    return this.#signal;
+  }
+}
+
+export function permitOf(charge: Charge): Permit {
+  return new HeldPermit(charge);
+}
+
+export function remotePermitOf(charge: Charge): RemotePermit {
+  return new HeldRemotePermit(charge);
 }

@@ -1,39 +1,25 @@
-// One request and its response, as the core sees them on every framework.
-import type { EventEmitter } from 'node:events';
-import { Socket } from 'node:net';
-import { setImmediate } from '../clock/timers.js';
+// One request on its way through one `rateLimit`, as the core sees it on every framework. It is kept on the request,
+// for later middleware and for the handler.
+import type { Eventually } from '../model/eventually.js';
+import type { Callback } from '../rules/callbacks.js';
+import type { RuleCharge, Subject } from '../rules/charges.js';
+import { chosenKey } from './addresses/client-key.js';
+import type { Origin, ProxySetting } from './addresses/finder.js';
+import type { Settings } from './options.js';
 
 /** The status that logs show for a request whose client left before it was let in, as nginx has it. */
 export const CLIENT_LEFT = 499;
+export const OWN_PROXY_SETTING: ProxySetting = { name: "rateLimit's trustProxy", trustsAll: false };
+
+/** Registered, so that a second copy of the package finds it too. The number rises when `Exchange` changes. */
+const LATEST = Symbol.for('weirgate.exchange.1');
+type Marked = { [LATEST]?: Exchange };
+
+const NO_CHARGES: readonly RuleCharge[] = [];
 
 export interface HeaderTarget {
   getHeader(name: string): unknown;
   setHeader(name: string, value: string): unknown;
-}
-
-export interface Exchange extends HeaderTarget {
-  /** The framework's own two objects, for callbacks. */
-  readonly request: object;
-  readonly response: unknown;
-
-  readonly socket: object | undefined;
-  readonly peerAddress: string | undefined;
-  /** The client, as the framework's own proxy setting has it. */
-  readonly frameworkAddress: string | undefined;
-  readonly forwardedFor: unknown;
-  /** The key of the client's address, once it has been worked out. */
-  client: string | undefined;
-
-  readonly hasClientLeft: boolean;
-  /** The response's status, once that is final. */
-  readonly status: number | undefined;
-  /** The framework's setting for proxies, where it trusts none or is known to trust any. */
-  readonly proxySetting: { name: string; trustsAll: boolean } | undefined;
-  /** Calls back once, if the client leaves or something else answers it. Returns a way to stop. */
-  onClose(listener: () => void): () => void;
-  watchEnd(listener: EndListener): void;
-  /** Takes what the handler returned. */
-  follow(handling: unknown): void;
 }
 
 export interface EndListener {
@@ -45,221 +31,71 @@ export interface EndListener {
   onClientLeft(): void;
 }
 
-/** Under HTTP/2 it stands for the request's own stream. */
-export interface NodeSocket extends EventEmitter {
-  readonly destroyed: boolean;
-  readonly remoteAddress?: string | undefined;
-  readonly localAddress?: string | undefined;
-}
-
-export interface NodeRequest {
-  readonly headers: object;
-  /** Express's. */
-  readonly app?: { get?(setting: string): unknown };
-  /** Null once the request's body has been abandoned half-read. `client` stays. */
-  readonly socket: NodeSocket | null;
-  readonly client?: NodeSocket;
-}
-
-export interface NodeResponse extends EventEmitter, HeaderTarget {
-  readonly statusCode: number;
-  readonly headersSent: boolean;
-  readonly writableEnded: boolean;
-  /** Null until it is this response's turn on the connection. */
-  readonly socket?: unknown;
-  /** Under HTTP/2. */
-  readonly stream?: unknown;
-  end(): unknown;
-  destroy(): unknown;
-}
-
-/** A connection that was reset has lost its peer's address before Node hears of it. A Unix socket has neither. */
-export function isDisconnected(socket: NodeSocket): boolean {
-  return socket.destroyed || (socket.remoteAddress === undefined && socket.localAddress !== undefined);
-}
-
-export const OWN_PROXY_SETTING = { name: "rateLimit's trustProxy", trustsAll: false };
-
-/** Lets `write` run, and sends what it wrote two turns later: one for a command to be made, one for a client to send it. */
-function holdingBack<T>(socket: Socket, write: () => T): T {
-  const { uncork, destroy } = socket;
-  const send = () => {
-    if (socket.uncork === uncork) return;
-    Object.assign(socket, { uncork, destroy });
-    while (socket.writableCorked > 0) socket.uncork();
-  };
-  socket.cork();
-  // Ending a response uncorks its socket, however often that was corked.
-  socket.uncork = () => {};
-  socket.destroy = (error) => {
-    send();
-    return socket.destroy(error);
-  };
-  setImmediate(() => setImmediate(send));
-  return write();
-}
-
-const listenersBySocket = new WeakMap<object, Set<() => void>>();
-
-/** One listener a socket, however many requests it carries. */
-export function closeListenersOf(socket: EventEmitter): Set<() => void> {
-  const known = listenersBySocket.get(socket);
-  if (known !== undefined) return known;
-  const listeners = new Set<() => void>();
-  listenersBySocket.set(socket, listeners);
-  socket.once('close', () => {
-    for (const listener of listeners) listener();
-  });
-  return listeners;
-}
-
-/** On a Node server. The request and the response are the framework's, and may wrap Node's own. */
-export class NodeExchange<Request extends object = object, Response = unknown> implements Exchange {
+export abstract class Exchange<Request extends object = object> implements Subject, Origin, HeaderTarget {
+  readonly settings: Settings;
+  /** The framework's own, for callbacks. */
   readonly request: Request;
-  readonly response: Response;
-  readonly socket: NodeSocket | undefined;
-  client: string | undefined = undefined;
-  protected readonly incoming: NodeRequest;
-  protected readonly outgoing: NodeResponse;
-  #isPiped = false;
-  protected listener: EndListener | undefined;
-  #handling: PromiseLike<unknown> | undefined;
-  #hasClosed = false;
+  /** That of the `rateLimit` before this one. */
+  readonly earlier: Exchange | undefined;
+  /** In the order of the rules that applied. */
+  charges = NO_CHARGES;
+  isShed = false;
+  /** Only for rules that are used up, or that share a name. */
+  notes: Map<RuleCharge, { resetMs?: number; label?: string }> | undefined;
+  #client: string | undefined;
 
-  constructor(request: Request, response: Response, incoming: NodeRequest, outgoing: NodeResponse) {
+  constructor(settings: Settings, request: Request) {
+    this.settings = settings;
     this.request = request;
-    this.response = response;
-    this.incoming = incoming;
-    this.outgoing = outgoing;
-    this.socket = incoming.socket ?? incoming.client;
+    this.earlier = (request as Marked)[LATEST];
+    (request as Marked)[LATEST] = this;
   }
 
-  get peerAddress(): string | undefined {
-    return this.socket?.remoteAddress;
+  defaultKey(): string {
+    this.#client ??= this.settings.addresses.keyOf(this);
+    this.settings.addresses.checkKey(this, this.#client);
+    return this.#client;
   }
 
-  get frameworkAddress(): string | undefined {
-    const { incoming, request, socket } = this;
-    if (incoming.socket !== null) return (request as { ip?: string }).ip;
-    // Every framework's `ip` reads the socket, so it is put back for that moment.
-    Object.assign(incoming, { socket });
-    try {
-      return socket && (request as { ip?: string }).ip;
-    } finally {
-      Object.assign(incoming, { socket: null });
-    }
+  keyFrom(choose: Callback): Eventually<unknown> {
+    // A function with default or rest parameters does not tell whether it reads the second.
+    this.#client ??= this.settings.addresses.keyOf(this);
+    return chosenKey(choose, this, choose.length > 1 ? this.defaultKey() : this.#client);
   }
 
-  get forwardedFor(): unknown {
-    return (this.incoming.headers as Record<string, unknown>)['x-forwarded-for'];
+  isOwnKey(key: string): boolean {
+    return this.settings.addresses.isKeyOf(this, key);
   }
 
-  get proxySetting(): Exchange['proxySetting'] {
-    const setting = this.incoming.app?.get?.('trust proxy');
-    if (setting === undefined) return OWN_PROXY_SETTING;
-    return typeof setting === 'boolean' ? { name: "Express's 'trust proxy'", trustsAll: setting } : undefined;
+  note(charge: RuleCharge, note: { resetMs?: number; label?: string }): void {
+    this.notes ??= new Map();
+    this.notes.set(charge, { ...this.notes.get(charge), ...note });
   }
 
-  get hasClientLeft(): boolean {
-    return this.socket !== undefined && isDisconnected(this.socket);
-  }
+  abstract get response(): unknown;
+  abstract get socket(): object | undefined;
+  abstract get peerAddress(): string | undefined;
+  abstract get frameworkAddress(): string | undefined;
+  abstract get forwardedFor(): unknown;
+  abstract get proxySetting(): ProxySetting | undefined;
+  abstract get hasClientLeft(): boolean;
+  /** The response's status, once that is final. */
+  abstract get status(): number | undefined;
 
-  get status(): number | undefined {
-    const { outgoing } = this;
-    return outgoing.headersSent || outgoing.writableEnded || this.#isPiped ? outgoing.statusCode : undefined;
-  }
+  abstract getHeader(name: string): unknown;
+  abstract setHeader(name: string, value: string): void;
+  /** Calls back once, if the client leaves or something else answers it. Returns a way to stop. */
+  abstract onClose(listener: () => void): () => void;
+  abstract watchEnd(listener: EndListener): void;
+  /** Takes what the handler returned. */
+  abstract follow(handling: unknown): void;
+}
 
-  getHeader(name: string): unknown {
-    return this.outgoing.getHeader(name);
-  }
+/** Oldest first. */
+export function exchangesUpTo(last: Exchange | undefined): Exchange[] {
+  return last === undefined ? [] : [...exchangesUpTo(last.earlier), last];
+}
 
-  setHeader(name: string, value: string): void {
-    this.outgoing.setHeader(name, value);
-  }
-
-  /** The socket is watched too: a pipelined response that still waits for its turn hears nothing when it closes. */
-  onClose(listener: () => void): () => void {
-    const { socket, outgoing } = this;
-    if (socket?.destroyed || outgoing.writableEnded) {
-      listener();
-      return () => {};
-    }
-    const listeners = socket ? closeListenersOf(socket) : new Set();
-    const close = () => listeners.delete(close) && listener();
-    listeners.add(close);
-    outgoing.on('finish', close).on('close', close);
-    return () => {
-      listeners.delete(close);
-      outgoing.off('finish', close).off('close', close);
-    };
-  }
-
-  /** A response whose client has left emits nothing when it is ended, so the calls themselves are watched. */
-  watchEnd(listener: EndListener): void {
-    const { socket, outgoing } = this;
-    this.listener = listener;
-    if (outgoing.writableEnded) return void listener.onEnd(this.status);
-    const { end, destroy } = outgoing;
-    const closeListeners = socket && closeListenersOf(socket);
-    let hasSourceEnded = false;
-    const onEnd = (status: number | undefined) => {
-      closeListeners?.delete(onClose);
-      return listener.onEnd(status);
-    };
-    const onClose = () => {
-      this.#hasClosed = true;
-      if (hasSourceEnded) return onFinish();
-      listener.onClientLeft();
-      this.watchHandling();
-    };
-    const onFinish = () => void onEnd(outgoing.statusCode);
-    outgoing.end = (...parameters: unknown[]) => {
-      const ownSocket = onEnd(outgoing.statusCode) && outgoing.stream === undefined && outgoing.socket;
-      if (ownSocket instanceof Socket) return holdingBack(ownSocket, () => end.apply(outgoing, parameters as []));
-      return end.apply(outgoing, parameters as []);
-    };
-    outgoing.destroy = (...parameters: unknown[]) => {
-      // Newer Nodes destroy a pipelined response that still waits for its turn, while its handler works on.
-      const isNodesOwn = outgoing.socket === null && (parameters[0] as { code?: unknown })?.code === 'ECONNRESET';
-      if (!isNodesOwn) onEnd(this.status);
-      return destroy.apply(outgoing, parameters as []);
-    };
-    // Earlier middleware can end it by a method of its own. A pipe breaks when the client leaves, and never calls `end`.
-    outgoing.on('finish', () => this.#hasClosed || socket?.destroyed || onFinish());
-    outgoing.on('pipe', (source: EventEmitter & { writableEnded?: boolean; destroyed?: boolean }) => {
-      this.#isPiped = true;
-      const onSourceEnd = () => {
-        hasSourceEnded = true;
-        if (this.#hasClosed) onFinish();
-      };
-      if (source.writableEnded || source.destroyed) onSourceEnd();
-      else source.once('finish', onSourceEnd).once('close', onSourceEnd);
-    });
-    if (socket?.destroyed) onClose();
-    else closeListeners?.add(onClose);
-  }
-
-  /** Takes what the handler returned. Once the client has left, the settling of a promise is the handler's end. */
-  follow(handling: unknown): void {
-    if (this.listener === undefined || typeof (handling as PromiseLike<unknown>)?.then !== 'function') return;
-    this.#handling = handling as PromiseLike<unknown>;
-    if (this.#hasClosed) this.watchHandling();
-  }
-
-  /** Called once the client has left. */
-  protected watchHandling(): void {
-    this.#handling?.then(
-      () => this.endsItself || this.listener?.onEnd(this.statusOnReturn),
-      (error) => this.listener?.onEnd(this.status ?? (Number(error?.status ?? error?.statusCode) || 500)),
-    );
-  }
-
-  /** The handler has said that it will end the response after it has returned. */
-  protected get endsItself(): boolean {
-    return false;
-  }
-
-  protected get statusOnReturn(): number | undefined {
-    return this.status;
-  }
+export function exchangesOn(request: object): Exchange[] {
+  return exchangesUpTo((request as Marked)[LATEST]);
 }

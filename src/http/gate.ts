@@ -1,95 +1,89 @@
-// The decision on one request, for every framework.
-import { parsePriority } from '../admission/wait-options.js';
-import { andThen, type Eventually, forAll } from '../model/eventually.js';
-import { adopt } from './callbacks.js';
-import { charge, type Outcome } from './charging.js';
+// The decision on one request, for every framework. Each step tests for a promise itself where the usual request
+// passes, so that it makes no closure there.
+import { releasePermits } from '../admission/claims/grant.js';
+import { parsePriority } from '../admission/waiting/wait-options.js';
+import { andThen, type Eventually } from '../model/eventually.js';
+import { admit } from '../rules/admit.js';
+import { adopt } from '../rules/callbacks.js';
+import { chargesOf, type RuleCharge } from '../rules/charges.js';
+import { isEstimate } from '../rules/settling.js';
 import { Ending } from './ending.js';
-import type { Exchange } from './exchange.js';
-import type { Settings } from './options.js';
-import { Refusal } from './refusal.js';
-import { findNextRoom, isUsedUp } from './results.js';
-import { claimsOf, type Rule, type RuleClaim } from './rules.js';
-import { Verdict, verdictsOn } from './verdict.js';
-import { chargeWithin } from './waiting.js';
+import { type Exchange, exchangesUpTo } from './exchange.js';
+import { grantOn } from './grant-of.js';
+import { findNextRoom, isUsedUp } from './response/quota.js';
 
-/** `'exempt'` goes on, since no rule applies. `'abandoned'` needs no answer: its client has left, or it has had one. */
-export type Ruling = Verdict | 'exempt' | 'abandoned';
-
-const SHED: Outcome = { allowed: false, results: [], holding: undefined };
+/** `'abandon'` needs no answer: its client has left, or it has had one. */
+export type Verdict = 'pass' | 'refuse' | 'abandon';
 
 /** No handler will end the response, so what an earlier middleware holds for one goes back now. */
-function abandon({ request }: Exchange): 'abandoned' {
-  for (const { outcome } of verdictsOn(request)) outcome.holding?.release(false);
-  return 'abandoned';
+function abandon(exchange: Exchange): Verdict {
+  for (const charge of exchange.charges) charge.giveBack();
+  exchange.charges = [];
+  for (const { charges } of exchangesUpTo(exchange.earlier)) releasePermits(charges);
+  return 'abandon';
 }
 
-// Each step tests for a promise itself where the usual request passes, so that it makes no closure there.
-export class Gate {
-  readonly #settings: Settings;
+function deny(exchange: Exchange): Eventually<Verdict> {
+  const { onDenied, shadow } = exchange.settings;
+  // Left alone, its rejection would end the process.
+  return andThen(adopt(onDenied?.(exchange.request, grantOn([exchange]))), () => (shadow ? 'pass' : 'refuse'));
+}
 
-  constructor(settings: Settings) {
-    this.#settings = settings;
-  }
+function isHeldUntilTheEnd(charge: RuleCharge): boolean {
+  return charge.account.store.holdsPermits || isEstimate(charge);
+}
 
-  withRules(added: readonly Rule[]): Gate {
-    return new Gate({ ...this.#settings, rules: [...this.#settings.rules, ...added] });
-  }
+function pass(exchange: Exchange): Eventually<Verdict> {
+  const { charges } = exchange;
+  if (charges.some(isHeldUntilTheEnd)) exchange.watchEnd(new Ending(exchange));
+  return charges.some(isUsedUp) ? andThen(findNextRoom(exchange), () => 'pass') : 'pass';
+}
 
-  /**
-   * A promise only if something had to be waited for. Every callback runs before the first charge, so if it throws or
-   * rejects, nothing is charged. Permits return by themselves.
-   */
-  decide(exchange: Exchange): Eventually<Ruling> {
-    const { skip } = this.#settings;
-    if (skip === undefined) return this.#rank(exchange);
-    return andThen(adopt(skip(exchange.request)), (skips) => (skips ? 'exempt' : this.#rank(exchange)));
-  }
+async function chargeLater(exchange: Exchange, admitted: Promise<boolean>, leaving?: AbortSignal): Promise<Verdict> {
+  const allowed = await admitted;
+  if (!allowed) return leaving?.aborted ? abandon(exchange) : deny(exchange);
+  return exchange.hasClientLeft && !exchange.settings.shadow ? abandon(exchange) : pass(exchange);
+}
 
-  #rank(exchange: Exchange): Eventually<Ruling> {
-    const { priority } = this.#settings;
-    if (priority === undefined) return this.#applyRules(exchange, 0);
-    return andThen(adopt(priority(exchange.request)), (given) => this.#applyRules(exchange, parsePriority(given ?? 0)));
-  }
+function waitAndCharge(exchange: Exchange, priority: number): Promise<Verdict> {
+  const leaving = new AbortController();
+  const unwatch = exchange.onClose(() => leaving.abort());
+  const wait = { cost: 1, timeoutMs: exchange.settings.waitMs, signal: leaving.signal, priority };
+  return chargeLater(exchange, Promise.resolve(admit(exchange.charges, wait)).finally(unwatch), leaving.signal);
+}
 
-  #applyRules(exchange: Exchange, priority: number): Eventually<Ruling> {
-    const { shedder, rules, clients } = this.#settings;
-    if (shedder?.sheds(priority)) return this.#deny(exchange, SHED);
-    const claims = claimsOf(rules, exchange, clients);
-    if (claims instanceof Promise) return claims.then((known) => this.#charge(exchange, known, priority));
-    return this.#charge(exchange, claims, priority);
-  }
+function charge(exchange: Exchange, priority: number, charges: readonly RuleCharge[]): Eventually<Verdict> {
+  const { waitMs, shadow } = exchange.settings;
+  if (charges.length === 0) return 'pass';
+  // Its address has gone with it, and its permits would return before its handler had begun.
+  if (exchange.hasClientLeft) return shadow ? 'pass' : abandon(exchange);
+  exchange.charges = charges;
+  if (waitMs > 0) return waitAndCharge(exchange, priority);
+  const admitted = admit(charges);
+  if (admitted instanceof Promise) return chargeLater(exchange, admitted);
+  return admitted ? pass(exchange) : deny(exchange);
+}
 
-  #charge(exchange: Exchange, claims: readonly RuleClaim[], priority: number): Eventually<Ruling> {
-    const { waitMs, shadow } = this.#settings;
-    if (claims.length === 0) return 'exempt';
-    // Its address has gone with it, and its permits would return before its handler had begun.
-    if (exchange.hasClientLeft) return shadow ? 'exempt' : abandon(exchange);
-    const outcome = waitMs > 0 ? chargeWithin(claims, exchange, waitMs, priority) : charge(claims);
-    if (!(outcome instanceof Promise)) return this.#judge(exchange, outcome);
-    return outcome.then((known) => {
-      if (known !== undefined && (shadow || !known.allowed || !exchange.hasClientLeft))
-        return this.#judge(exchange, known);
-      known?.holding?.cancel();
-      return abandon(exchange);
-    });
-  }
+function applyRules(exchange: Exchange, priority: number): Eventually<Verdict> {
+  const { shedder, rules } = exchange.settings;
+  exchange.isShed = shedder?.sheds(priority) === true;
+  if (exchange.isShed) return deny(exchange);
+  const charges = chargesOf(rules, exchange);
+  if (charges instanceof Promise) return charges.then(charge.bind(undefined, exchange, priority));
+  return charge(exchange, priority, charges);
+}
 
-  #judge(exchange: Exchange, outcome: Outcome): Eventually<Ruling> {
-    if (!outcome.allowed) return this.#deny(exchange, outcome);
-    const { holding, results } = outcome;
-    const settings = this.#settings;
-    if (holding?.holdsPermits || holding?.estimates) {
-      const held = { ...holding, settle: (status: number) => holding.settle(exchange, status) };
-      exchange.watchEnd(new Ending(exchange, held, settings.holdTimes));
-    }
-    const verdict = new Verdict(exchange.request, settings, outcome, undefined);
-    return results.some(isUsedUp) ? andThen(forAll(results, findNextRoom), () => verdict) : verdict;
-  }
+function rank(exchange: Exchange): Eventually<Verdict> {
+  const given = adopt(exchange.settings.priority?.(exchange.request));
+  return andThen(given, (priority) => applyRules(exchange, parsePriority(priority ?? 0)));
+}
 
-  #deny({ request }: Exchange, outcome: Outcome): Eventually<Ruling> {
-    const denial = new Refusal(outcome.results);
-    const verdict = new Verdict(request, this.#settings, outcome, denial);
-    // Left alone, its rejection would end the process.
-    return andThen(adopt(this.#settings.onDenied?.(request, denial.grant)), () => verdict);
-  }
+/**
+ * A promise only if something had to be waited for. Every callback runs before the first charge, so if it throws or
+ * rejects, nothing is charged. Permits return by themselves.
+ */
+export function decide(exchange: Exchange): Eventually<Verdict> {
+  const { skip, priority } = exchange.settings;
+  if (skip === undefined && priority === undefined) return applyRules(exchange, 0);
+  return andThen(adopt(skip?.(exchange.request)), (skips) => (skips ? 'pass' : rank(exchange)));
 }

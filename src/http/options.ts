@@ -1,16 +1,16 @@
 // From the options of `rateLimit` to checked settings.
 import { MAX_TIMER_MS } from '../clock/precise.js';
 import { fromBooleanText, invalidOption, parseDuration, parseFlag, parseOptions } from '../model/input.js';
-import { type Callback, parseCallback } from './callbacks.js';
-import { Clients } from './clients.js';
-import { HoldTimes } from './ending.js';
+import { type Callback, parseCallback } from '../rules/callbacks.js';
+import { type CheckedRule, parseRules } from '../rules/rules.js';
+import { AddressFinder } from './addresses/finder.js';
+import { HoldTimes } from './hold-times.js';
 import { LoopShedder } from './loop-delay.js';
-import { parseRules, type Rule } from './rules.js';
 import type { HeaderStyle } from './types.js';
 
 export interface Settings {
-  readonly rules: readonly Rule[];
-  readonly clients: Clients;
+  readonly rules: readonly CheckedRule[];
+  readonly addresses: AddressFinder;
   readonly headers: readonly HeaderStyle[];
   readonly shadow: boolean;
   /** 0 if requests do not wait. */
@@ -56,7 +56,7 @@ export function parseSettings(
   const maxLoopDelayMs = durationMs('maxLoopDelay', 1);
   return {
     rules: parseRules(options.rules ?? []),
-    clients: new Clients(options.trustProxy, options.ipv6Subnet),
+    addresses: new AddressFinder(options.trustProxy, options.ipv6Subnet),
     headers: parseHeaders(options.headers),
     shadow,
     waitMs: shadow ? 0 : waitMs,

@@ -1,39 +1,19 @@
-import type { RemoteConcurrencyView, RemoteLimiter, RemoteView } from '../model/remote-types.js';
-import type {
-  ClaimInput,
-  ConcurrencyLimiter,
-  Count,
-  Decision,
-  Duration,
-  Grant,
-  Key,
-  KeyInput,
-  RateLimiter,
-} from '../model/types.js';
+import type { AnyClaim, RemoteGrant } from '../model/remote-types.js';
+import type { Count, Decision, Duration, Grant, Key } from '../model/types.js';
 
-type ReleasedLimiter = RateLimiter | ConcurrencyLimiter | RemoteLimiter;
-
-/** Adapters export this as `Rule`. A program may read from it, so it never widens. */
-export type RuleFor<Request> = {
-  limiter: ReleasedLimiter | ((request: Request) => ReleasedLimiter | undefined);
-  key?: ((request: Request) => Key | undefined) | undefined;
-  cost?: number | ((request: Request) => number) | undefined;
-};
-
-/** A limiter of any kind, or a view of one. */
-export type AnyLimiter = ClaimInput['limiter'] | RemoteView | RemoteConcurrencyView;
+type AnyLimiter = AnyClaim['limiter'];
 
 /** What a callback may return: a value or none, now or later. */
 type Result<T> = T | null | undefined | PromiseLike<T | null | undefined>;
 
-export type RuleInputFor<Request, Response> = {
+export type RuleFor<Request, Response> = {
   /** A limiter or a view, or a function that picks one for each request. `undefined` from it skips the rule. */
   limiter: AnyLimiter | ((request: Request) => Result<AnyLimiter>);
   /**
    * A constant, or a function. Where that returns `undefined`, the key is `client`: the key of the client's address.
    * So it is for a rate limiter's rule with no `key`. A concurrency limiter's must have one.
    */
-  key?: KeyInput | ((request: Request, client: string) => Result<KeyInput>) | undefined;
+  key?: Key | ((request: Request, client: string) => Result<Key>) | undefined;
   cost?: Count | ((request: Request) => Result<Count>) | undefined;
   /** The true cost, asked when the handler ends the response. `undefined` keeps the charge. */
   settle?: ((request: Request, response: Response, status: number) => Result<Count>) | undefined;
@@ -43,7 +23,7 @@ export type HeaderStyle = 'draft-11' | 'draft-6' | 'legacy';
 
 export type OptionsFor<Request, Response, Respond> = {
   /** All or nothing: a request that one rule refuses is charged to none. */
-  rules?: readonly RuleInputFor<Request, Response>[] | undefined;
+  rules?: readonly RuleFor<Request, Response>[] | undefined;
   /** As Express's `trust proxy`. Default: the framework's own `ip`, else the socket's address. */
   trustProxy?: boolean | number | string | readonly string[] | ((address: string, hop: number) => boolean) | undefined;
   /** IPv6 clients are counted by a prefix of this many bits. Default 56. */
@@ -68,13 +48,11 @@ export type OptionsFor<Request, Response, Respond> = {
 };
 
 /** What `grantOf` gives. */
-export type RequestGrant = Pick<Grant, 'allowed' | 'deniedBy' | 'retryAfterMs'> & {
+export type RequestGrant = Pick<RemoteGrant, 'allowed' | 'deniedBy' | 'retryAfterMs' | 'settle' | 'signal'> & {
   /** One for each rule that was asked, in order. */
   reservations: (Decision & { name: string; degraded?: true })[];
   /** Frees the request's permits before the response has ended. */
   release(): void;
   /** Frees them, and tells adaptive limiters that the upstream answered 429 or 503, or timed out. */
   overloaded(): void;
-  /** Aborts if a remote permit lapses while the request holds it. */
-  readonly signal: AbortSignal;
 };

@@ -1,28 +1,43 @@
-import { ClaimSet, OpenClaim } from '../admission/all-or-nothing.js';
-import { ClaimsGrant } from '../admission/grant.js';
-import { JointWaiter } from '../admission/joint-waiter.js';
-import { parseWait } from '../admission/wait-options.js';
+import { Charge } from '../admission/charge.js';
+import { chargeAll, inChargingOrder } from '../admission/claims/all-or-nothing.js';
+import { ClaimsGrant, countAll } from '../admission/claims/grant.js';
+import { JointWaiter } from '../admission/waiting/joint-waiter.js';
+import { parseWait } from '../admission/waiting/wait-options.js';
+import { forAll } from '../model/eventually.js';
 import { invalidArgument, kindOf, parseCost, parseOptions } from '../model/input.js';
-import type { AnyClaimInput, RemoteGrant } from '../model/remote-types.js';
-import type { ClaimInput, Duration, Grant } from '../model/types.js';
+import type { AnyClaim, RemoteGrant } from '../model/remote-types.js';
+import type { Claim, Grant, WaitOptions } from '../model/types.js';
 import { targetOf } from './registry.js';
 
-const CLAIM_FIELDS = ['limiter', 'key', 'cost'] as const;
+/** It runs for each request, so the usual input takes the fewest checks. */
+function isPlainClaim(given: unknown): given is Partial<Claim> {
+  if ((given as object | undefined)?.constructor !== Object) return false;
+  for (const name in given as object) if (name !== 'limiter' && name !== 'key' && name !== 'cost') return false;
+  return true;
+}
 
-function parseClaim(given: unknown): OpenClaim {
+function parseFields(given: unknown) {
   if (targetOf(given) !== undefined) throw invalidArgument('claim', given, '{ limiter }, not the bare limiter');
-  const { limiter, key, cost } = parseOptions('a claim', given, CLAIM_FIELDS, 'ERR_INVALID_ARGUMENT');
+  return parseOptions('a claim', given, ['limiter', 'key', 'cost'], 'ERR_INVALID_ARGUMENT');
+}
+
+function parseClaim(given: unknown): Charge {
+  const { limiter, key, cost } = isPlainClaim(given) ? given : parseFields(given);
   const target = targetOf(limiter);
   if (target === undefined)
     throw invalidArgument('limiter of a claim', kindOf(limiter), 'a rate or concurrency limiter');
-  return new OpenClaim(target.store.account(key, target.view), parseCost(cost));
+  return new Charge(target.store.account(key, target.view), parseCost(cost));
 }
 
-function parseClaims(given: unknown): ClaimSet {
+function parseClaims(given: unknown): Charge[] {
   if (!Array.isArray(given)) throw invalidArgument('claims', kindOf(given), 'an array of { limiter, key?, cost? }');
-  const claims: OpenClaim[] = [];
-  for (const claim of given) claims.push(parseClaim(claim));
-  return new ClaimSet(claims);
+  const charges: Charge[] = new Array(given.length);
+  for (let index = 0; index < given.length; index++) charges[index] = parseClaim(given[index]);
+  return charges;
+}
+
+function grantFor(charges: readonly Charge[]): ClaimsGrant {
+  return new ClaimsGrant(charges);
 }
 
 /**
@@ -32,14 +47,16 @@ function parseClaims(given: unknown): ClaimSet {
  * using grant = reserveAll([{ limiter: perUser, key: user }, { limiter: global }, { limiter: inFlight }]);
  * if (!grant.allowed) return refuse(grant.deniedBy, grant.retryAfterMs);
  */
-export function reserveAll(claims: readonly ClaimInput[]): Grant {
-  const set = parseClaims(claims);
-  if (set.remote.length > 0) {
+export function reserveAll(claims: readonly Claim[]): Grant {
+  const charges = parseClaims(claims);
+  for (const { account } of charges) {
+    if (account.store.remote === undefined) continue;
     const accepted = "a local limiter. A remote one needs reserveAllAsync, from 'weirgate/redis'";
-    throw invalidArgument('limiter of a claim', set.remote[0].account.store.spec.name, accepted);
+    throw invalidArgument('limiter of a claim', account.store.spec.name, accepted);
   }
-  set.chargeAll(true);
-  return new ClaimsGrant(set.claims);
+  chargeAll(inChargingOrder(charges), true);
+  countAll(charges);
+  return grantFor(charges);
 }
 
 /**
@@ -49,18 +66,17 @@ export function reserveAll(claims: readonly ClaimInput[]): Grant {
  * using grant = await reserveAllAsync([{ limiter: perUser, key: user }, { limiter: inFlight }]);
  * if (!grant.allowed) return refuse(grant.deniedBy, grant.retryAfterMs);
  */
-export async function reserveAllAsync(claims: readonly AnyClaimInput[]): Promise<RemoteGrant> {
-  const set = parseClaims(claims);
-  await set.chargeAll(true);
-  if (set.refused) await set.peekUnasked();
-  return new ClaimsGrant(set.claims);
+export async function reserveAllAsync(claims: readonly AnyClaim[]): Promise<RemoteGrant> {
+  const charges = parseClaims(claims);
+  await chargeAll(inChargingOrder(charges), true);
+  // Each claim has a reservation, also one that was not asked because another refused first.
+  const unasked = charges.filter(({ answer }) => answer === undefined);
+  await forAll(unasked, async (charge) => charge.accept(await charge.account.peek(charge.jointCost)));
+  countAll(charges);
+  return grantFor(charges);
 }
 
-type JointWaitInput = {
-  timeout?: Duration | undefined;
-  signal?: AbortSignal | undefined;
-  priority?: number | undefined;
-};
+type JointWaitOptions = Omit<WaitOptions, 'cost'>;
 
 /**
  * Waits until every claim passes, and then charges them all. It holds nothing while it waits.
@@ -68,13 +84,13 @@ type JointWaitInput = {
  * @example
  * const grant = await acquireAll([{ limiter: requests }, { limiter: tokens, cost: 800 }], { timeout: '30s' });
  */
-export function acquireAll(claims: readonly ClaimInput[], options?: JointWaitInput): Promise<Grant>;
-export function acquireAll(claims: readonly AnyClaimInput[], options?: JointWaitInput): Promise<RemoteGrant>;
-export function acquireAll(claims: readonly AnyClaimInput[], options?: JointWaitInput): Promise<Grant> {
+export function acquireAll(claims: readonly Claim[], options?: JointWaitOptions): Promise<Grant>;
+export function acquireAll(claims: readonly AnyClaim[], options?: JointWaitOptions): Promise<RemoteGrant>;
+export function acquireAll(claims: readonly AnyClaim[], options?: JointWaitOptions): Promise<Grant> {
   try {
     const wait = parseWait('acquireAll', options);
-    const set = parseClaims(claims);
-    return set.claims.length === 0 ? Promise.resolve(new ClaimsGrant([])) : new JointWaiter(wait, set).start();
+    const charges = parseClaims(claims);
+    return charges.length === 0 ? Promise.resolve(grantFor([])) : new JointWaiter(wait, charges, grantFor).start();
   } catch (error) {
     return Promise.reject(error);
   }

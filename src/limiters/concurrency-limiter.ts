@@ -1,7 +1,6 @@
-import { acquire } from '../admission/acquire.js';
+import { Charge } from '../admission/charge.js';
 import { permitOf } from '../admission/results.js';
-import { parseWait } from '../admission/wait-options.js';
-import { invalidArgument, kindOf, parseCost } from '../model/input.js';
+import { parseCost } from '../model/input.js';
 import type { View } from '../model/spec.js';
 import type { Target } from '../model/store.js';
 import type {
@@ -9,18 +8,18 @@ import type {
   ConcurrencyView,
   Count,
   Handle,
-  KeyInput,
+  Key,
   Permit,
   Stats,
   TrackedKey,
-  WaitInput,
+  WaitOptions,
 } from '../model/types.js';
 import type { MemoryStore } from '../stores/memory/store.js';
 import { parseEstimate, parseUpdate } from './options.js';
 import { shareLimiter, TARGET } from './registry.js';
 import { topOf } from './tracking.js';
 import { parseView } from './view.js';
-import { acquireOn } from './waiting.js';
+import { acquireOn, runOn } from './waiting.js';
 
 /** The methods that take a key. */
 class SharedConcurrencyView implements ConcurrencyView {
@@ -38,30 +37,21 @@ class SharedConcurrencyView implements ConcurrencyView {
     return { store: this.#store, view: this.#view };
   }
 
-  tryAcquire(key?: KeyInput, cost?: Count): Permit | null {
-    const amount = parseCost(cost);
-    const receipt = this.#store.tryPermit(key, amount, this.#view);
-    return receipt === undefined ? null : permitOf({ receipt }, amount);
+  tryAcquire(key?: Key, cost?: Count): Permit | null {
+    const charge = new Charge(this.#store.account(key, this.#view), parseCost(cost));
+    charge.take(false);
+    return charge.count().isRefused ? null : permitOf(charge);
   }
 
-  acquire(key?: KeyInput, options?: WaitInput): Promise<Permit> {
+  acquire(key?: Key, options?: WaitOptions): Promise<Permit> {
     return acquireOn(this[TARGET], key, options, permitOf);
   }
 
-  async run<T>(key: KeyInput | undefined, task: () => T | Promise<T>, options?: WaitInput): Promise<T> {
-    if (typeof task !== 'function')
-      throw invalidArgument('task', kindOf(task), 'a function, after the key or undefined');
-    const wait = parseWait('run', options);
-    // The task runs after an await of the caller's own, and so in the caller's async context.
-    const permit = await acquire(this.#store.account(key, this.#view), wait, permitOf);
-    try {
-      return await task();
-    } finally {
-      permit.release();
-    }
+  run<T>(key: Key | undefined, task: () => T | Promise<T>, options?: WaitOptions): Promise<T> {
+    return runOn(this.#store, this.#view, key, task, options);
   }
 
-  inFlight(key?: KeyInput): number {
+  inFlight(key?: Key): number {
     return this.#store.account(key, this.#view).used();
   }
 }

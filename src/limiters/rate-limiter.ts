@@ -1,4 +1,5 @@
 import { isUint8Array, isUint32Array } from 'node:util/types';
+import { Charge } from '../admission/charge.js';
 import { reservationOf } from '../admission/results.js';
 import { LimiterError } from '../model/errors.js';
 import { checkKey, invalidArgument, kindOf, parseBlockMs, parseCost } from '../model/input.js';
@@ -11,13 +12,12 @@ import type {
   Duration,
   Handle,
   Key,
-  KeyInput,
   RateLimiter,
   RateView,
   Reservation,
   Stats,
   TrackedKey,
-  WaitInput,
+  WaitOptions,
 } from '../model/types.js';
 import type { MemoryStore } from '../stores/memory/store.js';
 import { parseEstimate, parseUpdate } from './options.js';
@@ -42,19 +42,19 @@ class SharedRateView implements RateView {
     return { store: this.#store, view: this.#view };
   }
 
-  tryAcquire(key?: KeyInput, cost?: Count): boolean {
+  tryAcquire(key?: Key, cost?: Count): boolean {
     return this.#store.tryAcquire(key, parseCost(cost), this.#view);
   }
 
-  consume(key?: KeyInput, cost?: Count): Decision {
+  consume(key?: Key, cost?: Count): Decision {
     return this.#store.consume(key, parseCost(cost), this.#view);
   }
 
-  peek(key?: KeyInput, cost?: Count): Decision {
+  peek(key?: Key, cost?: Count): Decision {
     return this.#store.peek(key, parseCost(cost), this.#view);
   }
 
-  tryAcquireMany(keys: readonly KeyInput[] | Uint32Array, out?: Uint8Array): Uint8Array {
+  tryAcquireMany(keys: readonly Key[] | Uint32Array, out?: Uint8Array): Uint8Array {
     // All are checked first, so that a bad key charges none of those before it.
     if (Array.isArray(keys)) for (let index = 0; index < keys.length; index++) checkKey(keys[index]);
     else if (!isUint32Array(keys)) throw invalidArgument('keys', kindOf(keys), 'an array of keys or a Uint32Array');
@@ -66,18 +66,17 @@ class SharedRateView implements RateView {
     return verdicts;
   }
 
-  reserve(key?: KeyInput, cost?: Count): Reservation {
-    const amount = parseCost(cost);
-    const answer = this.#store.account(key, this.#view).take(amount, true);
-    this.#store.count(answer, key);
-    return reservationOf(answer, amount, this.#store);
+  reserve(key?: Key, cost?: Count): Reservation {
+    const charge = new Charge(this.#store.account(key, this.#view), parseCost(cost));
+    charge.take(true);
+    return reservationOf(charge.count());
   }
 
-  acquire(key?: KeyInput, options?: WaitInput): Promise<Reservation> {
+  acquire(key?: Key, options?: WaitOptions): Promise<Reservation> {
     return acquireOn(this[TARGET], key, options, reservationOf);
   }
 
-  block(key: KeyInput | undefined, duration: Duration | Date): void {
+  block(key: Key | undefined, duration: Duration | Date): void {
     const account = this.#store.account(key, this.#view);
     const durationMs = parseBlockMs(duration, this.#store.clock);
     if (durationMs === 0 || account.block(durationMs)) return;
@@ -86,7 +85,7 @@ class SharedRateView implements RateView {
     throw new LimiterError('ERR_TABLE_FULL', message);
   }
 
-  reset(key?: KeyInput): void {
+  reset(key?: Key): void {
     this.#store.account(key, this.#view).reset();
   }
 }

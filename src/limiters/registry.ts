@@ -8,7 +8,7 @@ import { reportUse } from '../stores/memory/threads/lifeline.js';
 export type LocalLimiter = RateLimiter | ConcurrencyLimiter;
 
 /** Registered, so that a second copy of the package finds it too. The number rises when `Store` changes. */
-export const TARGET = Symbol.for('weirgate.target.1');
+export const TARGET = Symbol.for('weirgate.target.2');
 
 /** Undefined for anything but a limiter. */
 export function targetOf(limiter: unknown): Target | undefined {

@@ -1,7 +1,4 @@
-import { acquire } from '../admission/acquire.js';
-import { type Charge, chargeOf, lapseSignalOf } from '../admission/charge.js';
-import { parseWait } from '../admission/wait-options.js';
-import { invalidArgument, kindOf } from '../model/input.js';
+import { remotePermitOf } from '../admission/results.js';
 import type {
   RemoteConcurrencyLimiter,
   RemoteConcurrencyView,
@@ -9,41 +6,13 @@ import type {
   RemoteStats,
 } from '../model/remote-types.js';
 import type { View } from '../model/spec.js';
-import type { Answer, Target } from '../model/store.js';
-import type { Count, KeyInput, TrackedKey, WaitInput } from '../model/types.js';
+import type { Target } from '../model/store.js';
+import type { Count, Key, TrackedKey, WaitOptions } from '../model/types.js';
 import type { RedisStore } from '../stores/redis/store.js';
 import { TARGET } from './registry.js';
 import { topOf } from './tracking.js';
 import { parseView } from './view.js';
-import { acquireOn } from './waiting.js';
-
-class RedisPermit implements RemotePermit {
-  declare degraded?: true;
-  readonly #charge: Charge | undefined;
-  #signal: AbortSignal | undefined;
-
-  constructor({ receipt, fallback }: Answer, cost: number) {
-    this.#charge = chargeOf(receipt, cost);
-    if (fallback !== undefined) this.degraded = true;
-  }
-
-  // Closures, so that `response.on('close', permit.release)` works.
-  readonly release = (): void => void this.#charge?.undo();
-  readonly overloaded = this.release;
-
-  get signal(): AbortSignal {
-    this.#signal ??= lapseSignalOf([this.#charge]);
-    return this.#signal;
-  }
-
-  [Symbol.dispose](): void {
-    this.release();
-  }
-}
-
-function remotePermitOf(answer: Answer, cost: number): RemotePermit {
-  return new RedisPermit(answer, cost);
-}
+import { acquireOn, runOn } from './waiting.js';
 
 /** The methods that take a key. */
 class RedisConcurrencyView implements RemoteConcurrencyView {
@@ -61,22 +30,15 @@ class RedisConcurrencyView implements RemoteConcurrencyView {
     return { store: this.#store, view: this.#view };
   }
 
-  acquire(key?: KeyInput, options?: WaitInput): Promise<RemotePermit> {
+  acquire(key?: Key, options?: WaitOptions): Promise<RemotePermit> {
     return acquireOn(this[TARGET], key, options, remotePermitOf);
   }
 
-  async run<T>(key: KeyInput | undefined, task: (signal: AbortSignal) => T | Promise<T>, options?: WaitInput) {
-    if (typeof task !== 'function')
-      throw invalidArgument('task', kindOf(task), 'a function, after the key or undefined');
-    const permit = await acquire(this.#store.account(key, this.#view), parseWait('run', options), remotePermitOf);
-    try {
-      return await task(permit.signal);
-    } finally {
-      permit.release();
-    }
+  run<T>(key: Key | undefined, task: (signal: AbortSignal) => T | Promise<T>, options?: WaitOptions): Promise<T> {
+    return runOn(this.#store, this.#view, key, task, options);
   }
 
-  async inFlight(key?: KeyInput): Promise<number> {
+  async inFlight(key?: Key): Promise<number> {
     const used = await this.#store.account(key, this.#view).used();
     if (used === undefined) throw this.#store.remote.unavailable();
     return used;

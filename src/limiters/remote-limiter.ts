@@ -1,12 +1,16 @@
-import { reservationOf, toDecision } from '../admission/results.js';
-import type { ToResult } from '../admission/waiter.js';
+import { Charge } from '../admission/charge.js';
+import { provisionalOn } from '../admission/claims/provisional.js';
+import { RemoteCall } from '../admission/claims/remote.js';
+import { decisionOf, reservationOf } from '../admission/results.js';
+import type { ToResult } from '../admission/waiting/waiter.js';
+import { andThen } from '../model/eventually.js';
 import { parseBlockMs, parseCost } from '../model/input.js';
 import type { RemoteLimiter, RemoteStats, RemoteView } from '../model/remote-types.js';
 import type { View } from '../model/spec.js';
 import type { Target } from '../model/store.js';
-import type { BlockedKeys, Count, Duration, KeyInput, TrackedKey, WaitInput } from '../model/types.js';
-import type { Finish, RedisAccount } from '../stores/redis/account.js';
-import { VERBS, type Verb } from '../stores/redis/script/script.js';
+import type { BlockedKeys, Count, Duration, Key, TrackedKey, WaitOptions } from '../model/types.js';
+import type { RedisAccount } from '../stores/redis/account.js';
+import { VERBS } from '../stores/redis/script/script.js';
 import type { RedisStore } from '../stores/redis/store.js';
 import { TARGET } from './registry.js';
 import { blockedOf, topOf } from './tracking.js';
@@ -17,16 +21,6 @@ type RemoteDecision = Awaited<ReturnType<RemoteLimiter['consume']>>;
 type RemoteReservation = Awaited<ReturnType<RemoteLimiter['reserve']>>;
 
 const remoteReservationOf = reservationOf as ToResult<RemoteReservation>;
-
-const countedDecision: Finish<RemoteDecision> = (answer, _cost, { store, key }) => {
-  store.count(answer, key);
-  return toDecision(answer);
-};
-
-const countedReservation: Finish<RemoteReservation> = (answer, cost, { store, key }) => {
-  store.count(answer, key);
-  return remoteReservationOf(answer, cost, store);
-};
 
 /** The methods that take a key. */
 class RedisView implements RemoteView {
@@ -45,43 +39,49 @@ class RedisView implements RemoteView {
   }
 
   // Not an async function, whose frame would be most of what a leased decision allocates.
-  #decide<T>(key: unknown, givenCost: unknown, verb: Verb, isFinal: boolean, finish: Finish<T>): Promise<T> {
+  #take<T>(key: unknown, cost: unknown, isFinal: boolean, toResult: ToResult<T>): Promise<T> {
     try {
-      const cost = parseCost(givenCost);
-      return Promise.resolve(this.#store.account(key, this.#view).ask(verb, cost, isFinal, finish));
+      const account = this.#store.account(key, this.#view);
+      const charge = new Charge(account, parseCost(cost), isFinal);
+      return Promise.resolve(
+        provisionalOn(account) === undefined
+          ? account.ask(VERBS.TAKE, charge.cost, isFinal, (answer) => toResult(charge.accept(answer).count()))
+          : andThen(new RemoteCall([charge], true).attempt(), () => toResult(charge.count())),
+      );
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  consume(key?: KeyInput, cost?: Count): Promise<RemoteDecision> {
+  consume(key?: Key, cost?: Count): Promise<RemoteDecision> {
     try {
       const decision = this.#store.consumeFromLease(key, this.#view, parseCost(cost));
-      return decision ? Promise.resolve(decision) : this.#decide(key, cost, VERBS.TAKE, true, countedDecision);
+      return decision ? Promise.resolve(decision) : this.#take(key, cost, true, decisionOf);
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  peek(key?: KeyInput, cost?: Count): Promise<RemoteDecision> {
-    return this.#decide(key, cost, VERBS.PEEK, true, toDecision);
+  async peek(key?: Key, cost?: Count): Promise<RemoteDecision> {
+    const charge = new Charge(this.#store.account(key, this.#view), parseCost(cost));
+    return decisionOf(charge.accept(await charge.account.peek(charge.cost)));
   }
 
-  reserve(key?: KeyInput, cost?: Count): Promise<RemoteReservation> {
-    return this.#decide(key, cost, VERBS.TAKE, false, countedReservation);
+  reserve(key?: Key, cost?: Count): Promise<RemoteReservation> {
+    return this.#take(key, cost, false, remoteReservationOf);
   }
 
-  acquire(key?: KeyInput, options?: WaitInput): Promise<RemoteReservation> {
+  acquire(key?: Key, options?: WaitOptions): Promise<RemoteReservation> {
     return acquireOn(this[TARGET], key, options, remoteReservationOf);
   }
 
-  async block(key: KeyInput | undefined, duration: Duration | Date): Promise<void> {
+  async block(key: Key | undefined, duration: Duration | Date): Promise<void> {
     const account = this.#store.account(key, this.#view);
     const durationMs = parseBlockMs(duration, this.#store.clock);
     if (durationMs > 0) await this.#change(account, 'BLOCK', durationMs);
   }
 
-  async reset(key?: KeyInput): Promise<void> {
+  async reset(key?: Key): Promise<void> {
     await this.#change(this.#store.account(key, this.#view), 'RESET', 0);
   }
 

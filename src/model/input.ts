@@ -143,8 +143,8 @@ export function parseName(value: unknown, code: Code): string {
 
 /** False for what has no names of its own to check, and would pass for empty options: a promise, a Map, a signal. */
 function isOptionsObject(value: unknown): value is Record<string, unknown> {
-  if (typeof value !== 'object' || value === null) return false;
-  return !('then' in value || Symbol.iterator in value || value instanceof AbortSignal || isDate(value));
+  if (typeof value !== 'object' || value === null || 'then' in value) return false;
+  return value.constructor === Object || !(Symbol.iterator in value || value instanceof AbortSignal || isDate(value));
 }
 
 /** Checks that `options` is an object with no names but the known ones. */

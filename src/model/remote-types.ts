@@ -1,33 +1,33 @@
 import type {
   BlockedKeys,
-  ClaimInput,
+  Claim,
   Count,
   Decision,
   Duration,
   Grant,
-  KeyInput,
+  Key,
   Permit,
   RateViewOptions,
   Reservation,
   TrackedKey,
-  WaitInput,
+  WaitOptions,
 } from './types.js';
 
 /** A rate limit kept in Redis. It has no `tryAcquire`: a promise is truthy, so a forgotten await would admit everyone. */
 export interface RemoteLimiter {
   readonly name: string;
   /** Charges `cost` (default 1) if it fits. */
-  consume(key?: KeyInput, cost?: Count): Promise<RemoteDecision>;
+  consume(key?: Key, cost?: Count): Promise<RemoteDecision>;
   /** Would it pass? Changes nothing. */
-  peek(key?: KeyInput, cost?: Count): Promise<RemoteDecision>;
+  peek(key?: Key, cost?: Count): Promise<RemoteDecision>;
   /** Consumes now, and lets the cost be corrected later. */
-  reserve(key?: KeyInput, cost?: Count): Promise<RemoteReservation>;
+  reserve(key?: Key, cost?: Count): Promise<RemoteReservation>;
   /** Waits until the cost passes. */
-  acquire(key?: KeyInput, options?: WaitInput): Promise<RemoteReservation>;
+  acquire(key?: Key, options?: WaitOptions): Promise<RemoteReservation>;
   /** Denies the key on every machine, for this long or until this date. It never shortens a block. */
-  block(key: KeyInput | undefined, duration: Duration | Date): Promise<void>;
+  block(key: Key | undefined, duration: Duration | Date): Promise<void>;
   /** Forgets one key's use and lifts its block. */
-  reset(key?: KeyInput): Promise<void>;
+  reset(key?: Key): Promise<void>;
   /**
    * The same counts, judged by other numbers. It stores nothing, and is cheap enough to make for each request.
    *
@@ -48,11 +48,11 @@ export interface RemoteLimiter {
 export interface RemoteConcurrencyLimiter {
   readonly name: string;
   /** Waits for a permit. With `timeout: 0` it tries once. */
-  acquire(key?: KeyInput, options?: WaitInput): Promise<RemotePermit>;
+  acquire(key?: Key, options?: WaitOptions): Promise<RemotePermit>;
   /** Waits for a permit, runs the task with the permit's signal, and releases the permit however the task ends. */
-  run<T>(key: KeyInput | undefined, task: (signal: AbortSignal) => T | Promise<T>, options?: WaitInput): Promise<T>;
+  run<T>(key: Key | undefined, task: (signal: AbortSignal) => T | Promise<T>, options?: WaitOptions): Promise<T>;
   /** The cost held for the key, over all machines. */
-  inFlight(key?: KeyInput): Promise<number>;
+  inFlight(key?: Key): Promise<number>;
   /** The same permits, judged by another limit. */
   with(numbers: { limit?: Count | undefined }): Omit<RemoteConcurrencyLimiter, 'with' | 'stats' | 'close' | 'top'>;
   /** The `count` (default 10) keys that were denied most here in the last few minutes. It needs `track`. */
@@ -72,7 +72,9 @@ export interface RemotePermit extends Permit {
 /** The result for claims of which some may be remote. */
 export interface RemoteGrant extends Grant {
   /** A remote claim's `settle` returns a promise. */
-  reservations: (Reservation & { degraded?: true; settle(actualCost: Count): void | Promise<void> })[];
+  readonly reservations: (Reservation & { degraded?: true; settle(actualCost: Count): void | Promise<void> })[];
+  /** It returns a promise if that limiter is remote. */
+  settle(name: string, actualCost: Count): void | Promise<void>;
   /** Aborts if one of its remote permits lapses before it is released. */
   readonly signal: AbortSignal;
 }
@@ -107,8 +109,8 @@ type RemoteReservation = RemoteDecision & {
 export type RemoteView = ReturnType<RemoteLimiter['with']>;
 export type RemoteConcurrencyView = ReturnType<RemoteConcurrencyLimiter['with']>;
 
-export type AnyClaimInput = Omit<ClaimInput, 'limiter'> & {
-  limiter: ClaimInput['limiter'] | RemoteView | RemoteConcurrencyView;
+export type AnyClaim = Omit<Claim, 'limiter'> & {
+  limiter: Claim['limiter'] | RemoteView | RemoteConcurrencyView;
 };
 
 /** An ioredis or node-redis client of any kind. Described by shape, so that neither package need be installed. */

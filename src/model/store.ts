@@ -3,7 +3,7 @@ import type { Clock } from './clock.js';
 import type { LimiterError } from './errors.js';
 import type { Eventually } from './eventually.js';
 import type { Spec, View } from './spec.js';
-import type { Decision, KeyInput } from './types.js';
+import type { Decision, Key } from './types.js';
 
 export type OnFailure = 'local' | 'allow' | 'deny';
 
@@ -39,6 +39,8 @@ export interface Receipt extends ChargeId {
   readonly account: Account;
   /** In memory: the version of the limiter's settings that it was made under. */
   readonly settings?: number;
+  /** In memory, where the kernel keeps no life: a number that changes when the key's use is forgotten. */
+  readonly era?: number;
   /** On an adaptive limiter's permit: says that its work has ended, which an undone charge does not. It counts once. */
   readonly report?: (wasOverloaded: boolean) => void;
   /** On a remote permit: calls back if the store stops holding it, at once if that has happened. */
@@ -75,7 +77,7 @@ export interface Turn {
 export interface Account {
   readonly store: Store;
   readonly view: View | undefined;
-  readonly key: KeyInput | undefined;
+  readonly key: Key | undefined;
   /** Keys are told apart by these two halves of a hash. */
   readonly high: number;
   readonly low: number;
@@ -83,7 +85,7 @@ export interface Account {
   peek(cost: number): Eventually<Answer>;
   /**
    * Charges the cost if it fits. With `locksOut`, a denial starts the `blockFor` lockout. A charge that `isFinal` is
-   * undone at once or not at all, which saves a bucket from keeping its history.
+   * not expected to be refunded. It takes less memory, and a bucket refunds only what has not drained since.
    */
   take(cost: number, locksOut: boolean, isFinal?: boolean): Eventually<Answer>;
   /** Charges whether or not it fits. Undefined if the store had no room, or gave no answer. */
@@ -116,6 +118,18 @@ export interface Account {
   openTurn(isPaced: boolean, wake: () => void): Turn | undefined;
 }
 
+/** An account in memory, which answers at once. */
+export interface LocalAccount extends Account {
+  peek(cost: number): Answer;
+  take(cost: number, locksOut: boolean, isFinal?: boolean): Answer;
+  /** A `peek` without the numbers. */
+  fits(cost: number): boolean;
+}
+
+export function isLocal(account: Account): account is LocalAccount {
+  return account.store.remote === undefined;
+}
+
 export interface AccountClaim {
   readonly account: Account;
   readonly cost: number;
@@ -135,6 +149,7 @@ export interface Store {
   /** Set if answers can take a round trip, and can fail to come. */
   readonly remote: { readonly timeoutMs: number; unavailable(): LimiterError } | undefined;
   readonly isClosed: boolean;
+  readonly holdsPermits: boolean;
 
   /** Throws on what is not a key. */
   account(key: unknown, view: View | undefined): Account;
@@ -142,7 +157,7 @@ export interface Store {
   /** The most that can pass at once. */
   capacity(view: View | undefined): number;
   /** Adds to `stats` and `top`. Accounts leave that to their callers, who may yet undo a charge. */
-  count(answer: Pick<Answer, 'allowed' | 'cause' | 'fallback'>, key: KeyInput | undefined): void;
+  count(answer: Pick<Answer, 'allowed' | 'cause' | 'fallback'>, key: Key | undefined): void;
   /** Changes this thread's share of a gauge. */
   addTo(gauge: Gauge, change: number): void;
 }

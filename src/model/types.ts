@@ -5,8 +5,8 @@ declare global {
   interface AbortSignal {}
 }
 
-/** A string of any length, or a safe integer. `42` and `'42'` are one key. */
-export type Key = string | number;
+/** A string of any length, a safe integer or a bigint. `42`, `42n` and `'42'` are one key. */
+export type Key = string | number | bigint;
 /** Milliseconds, or text with a unit: `'250ms'`, `'15 min'`, `'30d'`. */
 export type Duration = number | string;
 /** A whole number, or its digits as text. */
@@ -32,7 +32,7 @@ export interface Reservation extends Decision {
 }
 
 export interface WaitOptions {
-  cost?: number | undefined;
+  cost?: Count | undefined;
   timeout?: Duration | undefined;
   signal?: AbortSignal | undefined;
   /** A whole number, default 0. Within a thread, higher goes first. */
@@ -85,21 +85,21 @@ export interface RateLimiter {
   readonly name: string;
   readonly engine: 'wasm' | 'js';
   /** Charges `cost` (default 1) if it fits. On the WASM engine it allocates nothing. */
-  tryAcquire(key?: KeyInput, cost?: Count): boolean;
+  tryAcquire(key?: Key, cost?: Count): boolean;
   /** The same decision as `tryAcquire`, with its numbers. */
-  consume(key?: KeyInput, cost?: Count): Decision;
+  consume(key?: Key, cost?: Count): Decision;
   /** Would it pass? Changes nothing. */
-  peek(key?: KeyInput, cost?: Count): Decision;
+  peek(key?: Key, cost?: Count): Decision;
   /** As one `tryAcquire` for each key, in order, at one instant. 1 is allowed. */
-  tryAcquireMany(keys: readonly KeyInput[] | Uint32Array, out?: Uint8Array): Uint8Array;
+  tryAcquireMany(keys: readonly Key[] | Uint32Array, out?: Uint8Array): Uint8Array;
   /** Consumes now, and lets the cost be corrected later. */
-  reserve(key?: KeyInput, cost?: Count): Reservation;
+  reserve(key?: Key, cost?: Count): Reservation;
   /** Waits until the cost passes. */
-  acquire(key?: KeyInput, options?: WaitInput): Promise<Reservation>;
+  acquire(key?: Key, options?: WaitOptions): Promise<Reservation>;
   /** Denies the key for this long, or until this date. It never shortens a block. */
-  block(key: KeyInput | undefined, duration: Duration | Date): void;
+  block(key: Key | undefined, duration: Duration | Date): void;
   /** Forgets one key's use and lifts its block. */
-  reset(key?: KeyInput): void;
+  reset(key?: Key): void;
   /**
    * The same counts, judged by other numbers. It stores nothing, and is cheap enough to make for each request.
    *
@@ -134,13 +134,13 @@ export interface Permit extends Disposable {
 export interface ConcurrencyLimiter {
   readonly name: string;
   readonly engine: 'wasm' | 'js';
-  tryAcquire(key?: KeyInput, cost?: Count): Permit | null;
+  tryAcquire(key?: Key, cost?: Count): Permit | null;
   /** Waits for a permit. */
-  acquire(key?: KeyInput, options?: WaitInput): Promise<Permit>;
+  acquire(key?: Key, options?: WaitOptions): Promise<Permit>;
   /** Waits for a permit, runs the task, and releases the permit however the task ends. */
-  run<T>(key: KeyInput | undefined, task: () => T | Promise<T>, options?: WaitInput): Promise<T>;
+  run<T>(key: Key | undefined, task: () => T | Promise<T>, options?: WaitOptions): Promise<T>;
   /** The cost held for the key, over all threads. */
-  inFlight(key?: KeyInput): number;
+  inFlight(key?: Key): number;
   /** The same permits, judged by another limit. */
   with(numbers: { limit?: Count | undefined }): Pick<ConcurrencyLimiter, ConcurrencyViewMember>;
   update(settings: { limit?: Count | undefined }): void;
@@ -154,9 +154,10 @@ export interface ConcurrencyLimiter {
 }
 
 export interface Claim {
-  limiter: RateLimiter | ConcurrencyLimiter;
+  /** A limiter, or a view of one. */
+  limiter: RateView | ConcurrencyView;
   key?: Key | undefined;
-  cost?: number | undefined;
+  cost?: Count | undefined;
 }
 
 export interface Grant extends Disposable {
@@ -166,7 +167,9 @@ export interface Grant extends Disposable {
   /** The longest wait among them. A concurrency limiter reports 0. */
   retryAfterMs: number;
   /** One for each claim, with its own limiter's answer. `settle` does nothing on a permit, or if the grant was denied. */
-  reservations: Reservation[];
+  readonly reservations: Reservation[];
+  /** Corrects the charge of the rate limiter with this name. It counts once, and not at all on a denial. */
+  settle(name: string, actualCost: Count): void;
   /** The work is done: frees the permits and keeps the rate charges. */
   release(): void;
   /** The work never ran: gives everything back. The first of `release` and `cancel` wins. */
@@ -174,11 +177,6 @@ export interface Grant extends Disposable {
 }
 
 // The package does not export the types below.
-
-// Parameters take these, so that the exported types, which a program may read from, never widen.
-export type KeyInput = Key | bigint;
-export type WaitInput = Omit<WaitOptions, 'cost'> & { cost?: Count | undefined };
-export type ClaimInput = { limiter: RateView | ConcurrencyView; key?: KeyInput | undefined; cost?: Count | undefined };
 
 type RateViewMember =
   'name' | 'tryAcquire' | 'consume' | 'peek' | 'tryAcquireMany' | 'reserve' | 'acquire' | 'block' | 'reset';

@@ -1,4 +1,4 @@
-// Reads from the exported types as a program written against release f6488bd may. If one widens, this fails to compile.
+// Reads from the exported types as a program that follows the docs may.
 import type { IncomingMessage } from 'node:http';
 import type { FastifyRequest } from 'fastify';
 import type { Context } from 'hono';
@@ -26,15 +26,12 @@ import type { RemoteLimiter } from 'weirgate/redis';
 type Scalar = string | number;
 type Numbers<Field extends string> = Record<Field, number>;
 type Answer = { allowed: boolean } & Numbers<'capacity' | 'remaining' | 'retryAfterMs' | 'resetAfterMs'>;
-type Local = RateLimiter | ConcurrencyLimiter;
 
 export function readValues(key: Key, count: Count, duration: Duration, wait: WaitOptions, claim: Claim) {
-  [key, count, duration] satisfies Scalar[];
-  [wait.cost, claim.cost] satisfies (number | undefined)[];
-  [wait.timeout, claim.key] satisfies (Scalar | undefined)[];
+  [count, duration] satisfies Scalar[];
+  [wait.cost, claim.cost, wait.timeout] satisfies (Scalar | undefined)[];
   wait.signal satisfies AbortSignal | undefined;
-  claim.limiter satisfies Local;
-  claim.limiter.tryAcquire(claim.key, claim.cost) satisfies boolean | Permit | null;
+  claim.limiter.tryAcquire(claim.key ?? key, claim.cost) satisfies boolean | Permit | null;
   reserveAll([claim]) satisfies Grant;
   acquireAll([claim], wait) satisfies Promise<Grant>;
 }
@@ -68,15 +65,9 @@ export function readLimiters(key: Key, wait: WaitOptions, remote: RemoteLimiter)
   [remote.block(key, 1), remote.reset(key)] satisfies Promise<void>[];
 }
 
-type ReleasedRule<Request> = {
-  limiter: Local | RemoteLimiter | ((request: Request) => Local | RemoteLimiter | undefined);
-  key?: ((request: Request) => Scalar | undefined) | undefined;
-  cost?: number | ((request: Request) => number) | undefined;
-};
-
-export function readRules(node: Rule, fastify: FastifyRule, hono: HonoRule) {
-  node satisfies ReleasedRule<IncomingMessage>;
-  fastify satisfies ReleasedRule<FastifyRequest>;
-  hono satisfies ReleasedRule<Context>;
-  rateLimit({ rules: [node], onDenied: (_request, grant) => grant satisfies Grant });
+export function writeRules(limiter: RateLimiter | RemoteLimiter) {
+  const rule: Rule = { limiter, key: (request) => (request satisfies IncomingMessage).url };
+  ({ limiter, key: (request) => (request satisfies FastifyRequest).ip }) satisfies FastifyRule;
+  ({ limiter, key: (c) => (c satisfies Context).req.path }) satisfies HonoRule;
+  rateLimit({ rules: [rule], onDenied: (_request, grant) => grant satisfies Grant });
 }

@@ -12,7 +12,7 @@ import { rateLimit as fastifyRateLimit } from 'weirgate/fastify';
 import { rateLimit } from 'weirgate/http';
 import { rateLimit as koaRateLimit } from 'weirgate/koa';
 import { monotonicMs } from '../../src/clock/precise.js';
-import { HoldTimes } from '../../src/http/ending.js';
+import { HoldTimes } from '../../src/http/hold-times.js';
 import { hasHost, machine } from '../host/machine.js';
 import { hasRedis } from '../redis/server.js';
 import { ownServer } from '../redis/setup.js';

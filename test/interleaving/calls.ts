@@ -111,7 +111,7 @@ const VERBS = {
     return Array.from(verdicts, (verdict) => (verdict ? ALLOWED : DENIED)).join(' ');
   },
   consume: (context: Context) => take(context, 0),
-  reserve: (context: Context) => take(context, REFUNDABLE | codes.SETTLED_LATER),
+  reserve: (context: Context) => take(context, REFUNDABLE),
   peek: (context: Context) => describe(context, run(context, TAKE | DESCRIBED | DRY, context.amount)),
   /** `settle(0)`, or the release of a permit. */
   refund({ world, caller, engine, keys }: Context) {
@@ -122,7 +122,7 @@ const VERBS = {
   },
   /** `settle` with an excess. */
   charge(context: Context) {
-    const answer = change(context, CHARGE | REFUNDABLE | codes.SETTLED_LATER, context.amount);
+    const answer = change(context, CHARGE | REFUNDABLE, context.amount);
     if (answer === DONE && context.amount > 0) noteCharge(context);
     return answer;
   },

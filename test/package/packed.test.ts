@@ -92,7 +92,7 @@ describe('a consumer compiles', () => {
   });
 });
 
-const ADAPTER_TYPES = ['RuleInput', 'RequestGrant'];
+const ADAPTER_TYPES = ['Rule', 'RequestGrant'];
 
 /** The types that each entry point exports. test/contract lists the values. */
 const TYPES = {

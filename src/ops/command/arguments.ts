@@ -1,7 +1,7 @@
 // From the words of a command line to a request.
 import { isIP, isIPv6 } from 'node:net';
 import { parseArgs } from 'node:util';
-import { bareAddress, clientKey } from '../../http/client-key.js';
+import { bareAddress, clientKey } from '../../http/addresses/client-key.js';
 import { EXIT, Failure } from './failure.js';
 import { quoted } from './text.js';
 

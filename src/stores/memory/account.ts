@@ -1,24 +1,18 @@
 // The kernel's verbs for one key, with their results read out of the seat into values.
 import * as codes from '../../../assembly/codes.js';
-import {
-  BOOKED,
-  EPOCH,
-  PERMITS_HELD,
-  PLACE,
-  PLACE_SPENT,
-  SEEN_SETTINGS,
-  TICKS_PER_MS,
-} from '../../../assembly/layout.js';
+import * as layout from '../../../assembly/layout.js';
 import type { View } from '../../model/spec.js';
-import type { Account, Answer, Booking, Cause, Receipt, Store, Turn } from '../../model/store.js';
-import type { KeyInput } from '../../model/types.js';
+import type { Answer, Booking, Cause, LocalAccount, Receipt, Store, Turn } from '../../model/store.js';
+import type { Key } from '../../model/types.js';
 import { type Engine, NO_RECEIPT } from './engine/engine.js';
 import { isTurnNoted, ThreadTurn } from './threads/turn.js';
 import type { Watchers } from './threads/watchers.js';
 import type { Tracker } from './tracking/tracker.js';
 
 const { BLOCK, BOOK, CHARGE, DESCRIBED, DRY, LEAVE, LOCKS_OUT, PASSED, REFUNDABLE, RESET, TABLE_FULL, TAKE } = codes;
-const SETTLEABLE = REFUNDABLE | codes.SETTLED_LATER;
+const EPOCH_BITS = 10;
+/** V8 keeps these without a box. */
+const SMALL_INTEGER = 2 ** 30 - 1;
 
 /** A place that is due already. */
 const AT_THE_FRONT = [0, 0];
@@ -26,7 +20,8 @@ const AT_THE_FRONT = [0, 0];
 export interface AccountStore extends Store {
   readonly engine: Engine;
   readonly watchers: Watchers;
-  readonly holdsPermits: boolean;
+  /** A key that has only final charges needs no record. */
+  readonly packsKeys: boolean;
   /** True if it freed any. Timers do this too, but not in a thread whose event loop never turns. */
   freePermitsOfEnded(): boolean;
   readonly tracker: Tracker | undefined;
@@ -40,17 +35,18 @@ function causeOf(outcome: number): Cause | undefined {
   return (outcome & codes.BLOCKED) !== 0 ? 'blocked' : 'limit';
 }
 
-export class MemoryAccount implements Account {
+export class MemoryAccount implements LocalAccount {
   readonly store: AccountStore;
   readonly view: View | undefined;
-  readonly key: KeyInput | undefined;
+  readonly key: Key | undefined;
   readonly high: number;
   readonly low: number;
 
-  constructor(store: AccountStore, key: unknown, view: View | undefined, { high, low } = store.engine.identify(key)) {
+  constructor(store: AccountStore, key: unknown, view: View | undefined) {
+    const { high, low } = store.engine.identify(key);
     this.store = store;
     this.view = view;
-    this.key = key as KeyInput | undefined;
+    this.key = key as Key | undefined;
     this.high = high;
     this.low = low;
   }
@@ -65,43 +61,56 @@ export class MemoryAccount implements Account {
     return this.view;
   }
 
-  #receipt(outcome: number, amount: number): Receipt | undefined {
-    if ((outcome & PASSED) === 0) return undefined;
-    if (this.store.holdsPermits) return this.holdPermits(amount);
-    const { engine } = this.store;
-    const { stamp, life, position } = engine.lastCharge();
-    return { account: this, stamp, life, position, settings: engine.ints[SEEN_SETTINGS >> 2] };
+  get #resetCountIndex(): number {
+    return (layout.RESET_COUNTS >> 2) + (this.low & (layout.RESET_COUNT_SLOTS - 1));
   }
 
-  /** The receipt for permits that the kernel has just granted. */
-  holdPermits(amount: number): Receipt {
-    this.store.engine.floats[PERMITS_HELD >> 3] += amount;
-    return { account: this, stamp: NO_RECEIPT.stamp, life: this.#lifeOfPermits(), position: -1, settings: 0 };
-  }
-
-  /** The kernel does not check a permit's receipt. Only a test's `resetAll` clears permits, and that makes them void. */
-  #lifeOfPermits(): number {
-    const { engine } = this.store;
+  /** Changes with each `clear`, and each `reset` of this key or a few others. Only a test's `resetAll` clears permits. */
+  #era(): number {
+    const { engine, holdsPermits } = this.store;
     engine.settingsVersion();
-    return engine.ints[EPOCH >> 2] + 1;
+    const resets = holdsPermits ? 0 : engine.views.ints[this.#resetCountIndex];
+    return ((resets << EPOCH_BITS) | engine.ints[layout.EPOCH >> 2]) & SMALL_INTEGER;
   }
 
-  #ask(verb: number, cost: number): Answer {
+  /** For the charge that the kernel has just made. */
+  #receipt(amount: number): Receipt {
+    const { engine, holdsPermits } = this.store;
+    const settings = engine.ints[layout.SEEN_SETTINGS >> 2];
+    if (holdsPermits) {
+      engine.floats[layout.PERMITS_HELD >> 3] += amount;
+      return { account: this, stamp: codes.NO_STAMP, life: 0, position: -1, settings, era: this.#era() };
+    }
+    const { stamp, life, position } = engine.lastCharge();
+    return { account: this, stamp, life, position, settings, era: undefined };
+  }
+
+  /** The kernel keeps no life for it, which leaves the key packed. */
+  #packedReceipt(era: number): Receipt {
+    const { engine, spec } = this.store;
+    const restTicks = spec.kind === 'fixedWindow' ? engine.floats[layout.REST_TICKS >> 3] : 0;
+    const stamp = engine.floats[layout.MOMENT >> 3] + restTicks;
+    const settings = engine.ints[layout.SEEN_SETTINGS >> 2];
+    return { account: this, stamp, life: codes.ANY_LIFE, position: -Infinity, settings, era };
+  }
+
+  #ask(verb: number, cost: number, packedEra?: number): Answer {
     const { engine, holdsPermits } = this.store;
     const outcome = this.#run(verb, cost);
-    if ((outcome & PASSED) === 0 && this.store.freePermitsOfEnded()) return this.#ask(verb, cost);
-    const { allowed, capacity, remaining, retryAfterMs, resetAfterMs } = engine.lastDecision(outcome);
-    return {
-      allowed,
-      capacity,
-      remaining,
-      retryAfterMs,
-      resetAfterMs,
-      cause: causeOf(outcome),
-      retryAtMs: holdsPermits ? Infinity : engine.lastRetryAtMs(),
-      receipt: (verb & DRY) === 0 ? this.#receipt(outcome, cost) : undefined,
-      fallback: undefined,
-    };
+    const allowed = (outcome & PASSED) !== 0;
+    if (!allowed && this.store.freePermitsOfEnded()) return this.#ask(verb, cost);
+    const { capacity, remaining, retryAfterMs, resetAfterMs } = engine.lastDecision(outcome);
+    let retryAtMs = 0;
+    if (!allowed || verb === BOOK) retryAtMs = holdsPermits ? Infinity : engine.lastRetryAtMs();
+    let receipt: Receipt | undefined;
+    if (allowed && (verb & DRY) === 0)
+      receipt = packedEra === undefined ? this.#receipt(cost) : this.#packedReceipt(packedEra);
+    const cause = causeOf(outcome);
+    return { allowed, capacity, remaining, retryAfterMs, resetAfterMs, cause, retryAtMs, receipt, fallback: undefined };
+  }
+
+  fits(cost: number): boolean {
+    return (this.#run(TAKE | DRY, cost) & PASSED) !== 0;
   }
 
   peek(cost: number): Answer {
@@ -109,7 +118,9 @@ export class MemoryAccount implements Account {
   }
 
   take(cost: number, locksOut: boolean, isFinal = false): Answer {
-    const answer = this.#ask(TAKE | DESCRIBED | (isFinal ? REFUNDABLE : SETTLEABLE) | (locksOut ? LOCKS_OUT : 0), cost);
+    const verb = TAKE | DESCRIBED | (locksOut ? LOCKS_OUT : 0);
+    const staysPacked = isFinal && this.view === undefined && this.store.packsKeys;
+    const answer = staysPacked ? this.#ask(verb, cost, this.#era()) : this.#ask(verb | REFUNDABLE, cost);
     if (!answer.allowed) this.store.tracker?.noteLockout(this.key);
     return answer;
   }
@@ -122,7 +133,7 @@ export class MemoryAccount implements Account {
   }
 
   charge(amount: number): Receipt | undefined {
-    const receipt = this.#receipt(this.#run(CHARGE | SETTLEABLE, amount), amount);
+    const receipt = (this.#run(CHARGE | REFUNDABLE, amount) & PASSED) === 0 ? undefined : this.#receipt(amount);
     this.notify();
     return receipt;
   }
@@ -130,17 +141,17 @@ export class MemoryAccount implements Account {
   /** Without a receipt it comes off whatever counts now. */
   refund(amount: number, receipt?: Receipt, held = amount): void {
     const { engine, holdsPermits } = this.store;
-    if (holdsPermits && receipt !== undefined && receipt.life !== this.#lifeOfPermits()) return;
+    if (receipt?.era !== undefined && receipt.era !== this.#era()) return;
     // After an `update`, nothing tells how fast a bucket has drained since the charge.
     const isRateKnown = holdsPermits || held === Infinity || receipt?.settings === engine.settingsVersion();
     engine.refund(this, amount, receipt ?? NO_RECEIPT, isRateKnown ? held : 0, this.view);
-    if (holdsPermits) engine.floats[PERMITS_HELD >> 3] -= amount;
+    if (holdsPermits) engine.floats[layout.PERMITS_HELD >> 3] -= amount;
     this.notify();
   }
 
   /** False if the table has no room for the key. */
   block(durationMs: number): boolean {
-    const hasRoom = (this.#run(BLOCK, durationMs * TICKS_PER_MS) & TABLE_FULL) === 0;
+    const hasRoom = (this.#run(BLOCK, durationMs * layout.TICKS_PER_MS) & TABLE_FULL) === 0;
     this.store.tracker?.noteBlock(this.key, this);
     this.notify();
     return hasRoom;
@@ -149,17 +160,21 @@ export class MemoryAccount implements Account {
   reset(): void {
     // First, so that it cannot take away the note of a block that follows the reset.
     this.store.tracker?.noteReset(this);
+    // Before, so that an earlier charge's refund stays away from later ones, and after, for a charge made meanwhile.
+    const { ints } = this.store.engine.views;
+    Atomics.add(ints, this.#resetCountIndex, 1);
     this.#run(RESET, 0);
+    Atomics.add(ints, this.#resetCountIndex, 1);
     this.notify();
   }
 
   book(cost: number, queuedCost: number, deadlineMs: number): Booking {
     const { engine, clock } = this.store;
-    engine.floats[BOOKED >> 3] = queuedCost;
+    engine.floats[layout.BOOKED >> 3] = queuedCost;
     const answer = this.#ask(BOOK, cost);
     if (answer.receipt === undefined) return answer;
     if (answer.retryAtMs <= deadlineMs || answer.retryAtMs <= clock.nowMs()) {
-      return { ...answer, place: [engine.floats[PLACE >> 3], engine.floats[(PLACE >> 3) + 1]] };
+      return { ...answer, place: [engine.floats[layout.PLACE >> 3], engine.floats[(layout.PLACE >> 3) + 1]] };
     }
     engine.refund(this, cost, answer.receipt, Infinity);
     return { ...answer, allowed: false, cause: 'tooLate', receipt: undefined };
@@ -167,9 +182,9 @@ export class MemoryAccount implements Account {
 
   #leave(verb: number, cost: number, queuedCost: number, place: readonly number[], spent: number): Answer {
     const { floats } = this.store.engine;
-    floats.set(place, PLACE >> 3);
-    floats[PLACE_SPENT >> 3] = spent;
-    floats[BOOKED >> 3] = queuedCost;
+    floats.set(place, layout.PLACE >> 3);
+    floats[layout.PLACE_SPENT >> 3] = spent;
+    floats[layout.BOOKED >> 3] = queuedCost;
     return this.#ask(verb, cost);
   }
 

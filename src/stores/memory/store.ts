@@ -1,15 +1,16 @@
 // Counts in shared memory: one thread's side of one limiter.
-import { COUNTED, DESCRIBED, DRY, LOCKS_OUT, PASSED, TABLE_FULL, TAKE } from '../../../assembly/codes.js';
+import { COUNTED, DESCRIBED, DRY, LOCKS_OUT, TABLE_FULL, TAKE } from '../../../assembly/codes.js';
 import { holdsPermits } from '../../model/algorithms.js';
 import type { Clock } from '../../model/clock.js';
 import { LimiterError } from '../../model/errors.js';
 import { type EngineChoice, type Limits, type Spec, titleOf, type View } from '../../model/spec.js';
-import type { Answer, Receipt } from '../../model/store.js';
-import type { Decision, Key, KeyInput, Stats } from '../../model/types.js';
+import type { Answer } from '../../model/store.js';
+import type { Decision, Key, Stats } from '../../model/types.js';
 import { type AccountStore, MemoryAccount } from './account.js';
 import { AdaptiveAccount, AdaptiveLimit } from './adaptive/account.js';
 import { Engine } from './engine/engine.js';
 import { GAUGES, readGauge } from './engine/gauges.js';
+import { packsKeys } from './engine/geometry.js';
 import type { Reserve } from './engine/growth.js';
 import { resolveEngine } from './engine/kernel.js';
 import { restartEngine } from './engine/restart.js';
@@ -40,6 +41,7 @@ export class MemoryStore implements AccountStore {
   readonly clock: Clock;
   readonly remote = undefined;
   readonly holdsPermits: boolean;
+  readonly packsKeys: boolean;
   readonly engineName: 'wasm' | 'js';
   readonly engine: Engine;
   readonly watchers: Watchers;
@@ -56,6 +58,7 @@ export class MemoryStore implements AccountStore {
     this.id = handle.id;
     this.clock = clock;
     this.holdsPermits = holdsPermits(handle.spec);
+    this.packsKeys = packsKeys(handle.spec.kind);
     this.engineName = resolveEngine(choice, handle.memory);
     this.engine = new Engine(handle.spec, handle.memory, clock, this.engineName, {
       ownerId: processes?.ownerId,
@@ -100,7 +103,7 @@ export class MemoryStore implements AccountStore {
   tryAcquire(key: unknown, cost: number, view: View | undefined): boolean {
     this.checkShared();
     const allowed = this.engine.tryAcquire(key, cost, view);
-    if (this.tracker !== undefined && !allowed) this.tracker.noteDenial(key as KeyInput);
+    if (this.tracker !== undefined && !allowed) this.tracker.noteDenial(key as Key);
     return allowed;
   }
 
@@ -112,25 +115,12 @@ export class MemoryStore implements AccountStore {
 
   consume(key: unknown, cost: number, view: View | undefined): Decision {
     const decision = this.#decide(TAKE | DESCRIBED | LOCKS_OUT | COUNTED, key, cost, view);
-    if (this.tracker !== undefined && !decision.allowed) this.tracker.noteDenial(key as KeyInput);
+    if (this.tracker !== undefined && !decision.allowed) this.tracker.noteDenial(key as Key);
     return decision;
   }
 
   peek(key: unknown, cost: number, view: View | undefined): Decision {
     return this.#decide(TAKE | DESCRIBED | DRY, key, cost, view);
-  }
-
-  /** A permit that is there for the taking needs no numbers. Any other case goes by way of the account. */
-  tryPermit(key: unknown, cost: number, view: View | undefined): Receipt | undefined {
-    this.checkShared();
-    const { engine } = this;
-    if (this.#adaptive === undefined && (engine.runOn(TAKE, key, cost, view) & PASSED) !== 0) {
-      engine.count(true);
-      return new MemoryAccount(this, key, view, engine.lastHash()).holdPermits(cost);
-    }
-    const answer = this.account(key, view).take(cost, false);
-    this.count(answer, key as KeyInput);
-    return answer.receipt;
   }
 
   limits(): Limits {
@@ -145,7 +135,7 @@ export class MemoryStore implements AccountStore {
     return this.engine.capacity(view);
   }
 
-  count({ allowed, cause }: Pick<Answer, 'allowed' | 'cause'>, key: KeyInput | undefined): void {
+  count({ allowed, cause }: Pick<Answer, 'allowed' | 'cause'>, key: Key | undefined): void {
     this.engine.count(allowed, cause === 'full');
     if (!allowed) this.tracker?.countDenial(key);
   }

@@ -2,13 +2,13 @@
 import type { Eventually } from '../../model/eventually.js';
 import type { View } from '../../model/spec.js';
 import type { Account, AccountClaim, Answer, Booking, Cause, Receipt, Store, Turn } from '../../model/store.js';
-import type { Decision, KeyInput } from '../../model/types.js';
+import type { Decision, Key } from '../../model/types.js';
 import type { MemoryAccount } from '../memory/account.js';
 import type { Leases } from './leases/leases.js';
 import type { Arrears } from './outages/arrears.js';
 import type { Debt } from './outages/debt.js';
 import type { AskLocal, Fallback } from './outages/fallback.js';
-import { Holding, type Permits } from './permits.js';
+import { PermitReceipt, type Permits } from './permits.js';
 import { NO_POSITION, type Reply, type Subject, VERBS, type Verb } from './script/script.js';
 import type { Sender } from './sender.js';
 import type { NoReply, Outcome, PendingCall } from './server/request.js';
@@ -34,7 +34,7 @@ interface DebtReceipt extends Receipt {
   readonly local: Receipt | undefined;
 }
 
-export type Finish<T> = (answer: Answer, cost: number, account: Account) => T;
+type Finish<T> = (answer: Answer) => T;
 
 function asItIs(answer: Answer): Answer {
   return answer;
@@ -43,7 +43,7 @@ function asItIs(answer: Answer): Answer {
 /** A call is judged by the numbers in force when it is made, not when it is sent. */
 export function subjectOf(
   store: Store,
-  key: KeyInput | undefined,
+  key: Key | undefined,
   { high, low }: Pick<Account, 'high' | 'low'>,
   view: View | undefined,
 ): Subject {
@@ -71,10 +71,10 @@ export class RedisAccount implements Account {
   readonly view: View | undefined;
   readonly high: number;
   readonly low: number;
-  readonly key: KeyInput | undefined;
+  readonly key: Key | undefined;
   readonly #local: MemoryAccount;
 
-  constructor(store: AccountStore, key: KeyInput | undefined, local: MemoryAccount) {
+  constructor(store: AccountStore, key: Key | undefined, local: MemoryAccount) {
     this.store = store;
     this.view = local.view;
     this.high = local.high;
@@ -100,7 +100,7 @@ export class RedisAccount implements Account {
     const subject = this.#subject();
     const reply = this.store.leases?.replyAtOnce(subject, verb, cost);
     if (reply === undefined) return this.#askRedis(subject, verb, cost, isFinal, finish);
-    return finish(this.#answer(subject, reply, verb), cost, this);
+    return finish(this.#answer(subject, reply, verb));
   }
 
   /** False if too many calls await an answer already. Otherwise what the key owes goes first. */
@@ -110,27 +110,33 @@ export class RedisAccount implements Account {
     return true;
   }
 
-  #prepare(subject: Subject, verb: Verb, cost: number, isFinal: boolean, holding: Holding | undefined): PendingCall {
+  #prepare(
+    subject: Subject,
+    verb: Verb,
+    cost: number,
+    isFinal: boolean,
+    holding: PermitReceipt | undefined,
+  ): PendingCall {
     const call = this.store.sender.prepare(subject, verb, cost, 0, holding?.life);
     return isFinal ? call : this.store.sender.addHistory(call);
   }
 
   #askRedis<T>(subject: Subject, verb: Verb, cost: number, isFinal: boolean, finish: Finish<T>): Eventually<T> {
     const { leases, sender, permits } = this.store;
-    if (!this.#makeWayFor(subject)) return finish(this.#degraded('backlog', subject, verb, cost), cost, this);
-    const holding = permits && verb !== VERBS.PEEK ? new Holding(this, subject, cost) : undefined;
+    if (!this.#makeWayFor(subject)) return finish(this.#degraded('backlog', subject, verb, cost));
+    const holding = permits && verb !== VERBS.PEEK ? new PermitReceipt(this, subject, cost) : undefined;
     const outcome =
       leases?.draw(subject, verb, cost) ?? sender.send(this.#prepare(subject, verb, cost, isFinal, holding));
-    return outcome.then((reply) => finish(this.#read(subject, verb, cost, reply, holding), cost, this));
+    return outcome.then((reply) => finish(this.#read(subject, verb, cost, reply, holding)));
   }
 
-  #read(subject: Subject, verb: Verb, cost: number, outcome: Outcome, holding: Holding | undefined): Answer {
+  #read(subject: Subject, verb: Verb, cost: number, outcome: Outcome, holding: PermitReceipt | undefined): Answer {
     if (typeof outcome !== 'string') return this.#answer(subject, outcome, verb, holding);
     if (holding && outcome === 'unanswered') this.store.permits?.hold(holding, 0);
     return this.#degraded(outcome, subject, verb, cost);
   }
 
-  #answer({ capacity }: Subject, reply: Reply, verb: Verb, holding?: Holding): Answer {
+  #answer({ capacity }: Subject, reply: Reply, verb: Verb, holding?: PermitReceipt): Answer {
     const { allowed, waitMs, stamp, life, position } = reply;
     const { remaining, retryAfterMs, resetAfterMs } = decisionOf(reply, capacity);
     const { clock, permits } = this.store;
@@ -181,7 +187,7 @@ export class RedisAccount implements Account {
 
   #part({ cost, jointCost, isFinal }: AccountClaim, locksOut: boolean): Part {
     const subject = this.#subject();
-    const holding = this.store.permits && new Holding(this, subject, cost);
+    const holding = this.store.permits && new PermitReceipt(this, subject, cost);
     return {
       call: this.#prepare(subject, locksOut ? VERBS.TAKE : VERBS.TRY, cost, isFinal, holding),
       jointCost,
@@ -204,7 +210,7 @@ export class RedisAccount implements Account {
     if ('debt' in receipt) {
       receipt.local?.account.refund(amount, receipt.local, held);
       await arrears.forgive(receipt.debt, amount);
-    } else await (permits?.release(receipt as Holding, amount) ?? arrears.refund(subject, amount, receipt, held));
+    } else await (permits?.release(receipt as PermitReceipt, amount) ?? arrears.refund(subject, amount, receipt, held));
     leases?.forgetDenial(subject);
     this.#local.notify();
   }

@@ -15,7 +15,7 @@ const CHECKS_PER_TTL = 10;
 const LONGEST_CHECK_MS = 1000;
 
 /** What one call was granted. Waiters that asked together share it. */
-export class Holding implements Receipt {
+export class PermitReceipt implements Receipt {
   readonly account: Account;
   readonly subject: Subject;
   readonly stamp = 0;
@@ -63,7 +63,7 @@ export class Permits {
   readonly #ttlMs: number;
   readonly #checkMs: number;
   /** Also those that are released, until Redis has heard so or they have lapsed. */
-  readonly #holdings = new Set<Holding>();
+  readonly #holdings = new Set<PermitReceipt>();
   #timer: NodeJS.Timeout | undefined;
 
   constructor(sender: Sender, ttlMs: number) {
@@ -73,14 +73,14 @@ export class Permits {
   }
 
   /** `count` is 0 for a call that Redis may have granted without the caller knowing. */
-  hold(holding: Holding, count: number): void {
+  hold(holding: PermitReceipt, count: number): void {
     if (holding.storedCount === 0) return;
     holding.count = count;
     this.#holdings.add(holding);
     this.#timer ??= setInterval(this.#check, this.#checkMs).unref();
   }
 
-  async release(holding: Holding, count: number): Promise<void> {
+  async release(holding: PermitReceipt, count: number): Promise<void> {
     if (holding.count === 0) return;
     holding.count -= count;
     await this.#store(holding);
@@ -94,7 +94,7 @@ export class Permits {
   }
 
   /** Tells Redis what is still held, which also renews that. */
-  async #store(holding: Holding): Promise<void> {
+  async #store(holding: PermitReceipt): Promise<void> {
     const { subject, count, life } = holding;
     const sentAtMs = monotonicMs();
     holding.unansweredCalls++;
@@ -123,7 +123,7 @@ export class Permits {
     this.#timer = undefined;
   };
 
-  #lose(holding: Holding, why: string): void {
+  #lose(holding: PermitReceipt, why: string): void {
     if (holding.count === 0) return;
     const error = this.#error('ERR_STORE_UNAVAILABLE', `lost a permit that is in use: ${why}`);
     warnOnce(

@@ -17,9 +17,9 @@ import {
   NO_POSITION,
   NO_WAITER,
   type Reply,
-  type Rule,
-  ruleOf,
+  type ScriptSpec,
   type Subject,
+  scriptSpecOf,
   VERBS,
   type Verb,
 } from './script/script.js';
@@ -57,7 +57,7 @@ export class Sender implements CallOwner {
   onStrayCharge: ((call: PendingCall, reply: Reply) => void) | undefined;
   /** Calls that await an answer. */
   pending = 0;
-  readonly #rule: Rule;
+  readonly #rule: ScriptSpec;
   #serial = 0;
   /** As `pending`, less the calls that wait for a lease. */
   #unfinished = 0;
@@ -76,7 +76,7 @@ export class Sender implements CallOwner {
     this.stem = keyStem(prefix, spec);
     this.hashTag = hashTagOf(channel.connection.keyPrefix + prefix);
     this.timeoutMs = timeoutMs;
-    this.#rule = ruleOf(spec, permitTtlMs ?? spec.windowMs);
+    this.#rule = scriptSpecOf(spec, permitTtlMs ?? spec.windowMs);
     this.#isBucket = ALGORITHMS[spec.kind].frees === 'evenly';
     this.#guardingOfCharges = onFailure === 'deny' || permitTtlMs !== undefined ? GUARDING.NONE : GUARDING.BRIEF;
     this.#findPeriod(wallMs() - CLOCK_SKEW_MS);

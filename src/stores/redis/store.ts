@@ -7,7 +7,7 @@ import type { LimiterError } from '../../model/errors.js';
 import type { RemoteStats } from '../../model/remote-types.js';
 import type { Spec, View } from '../../model/spec.js';
 import type { Answer, Gauge } from '../../model/store.js';
-import type { Decision, KeyInput } from '../../model/types.js';
+import type { Decision, Key } from '../../model/types.js';
 import type { MemoryStore } from '../memory/store.js';
 import { type AccountStore, decisionOf, RedisAccount, subjectOf } from './account.js';
 import { Counters } from './counters.js';
@@ -33,6 +33,7 @@ export class RedisStore implements AccountStore {
   readonly id = `redis:${made++}`;
   readonly clock = openClock({ kind: 'precise', originMs: sampleOriginMs() });
   readonly remote: { timeoutMs: number; unavailable(): LimiterError };
+  readonly holdsPermits: boolean;
   readonly local: MemoryStore;
   readonly sender: Sender;
   readonly fallback: Fallback;
@@ -50,6 +51,7 @@ export class RedisStore implements AccountStore {
     if (onFailure === 'local' && permitTtlMs === undefined) sender.refusals = new Refusals(sharedId);
     this.spec = local.spec;
     this.local = local;
+    this.holdsPermits = local.holdsPermits;
     local.multipliesByWorker = false;
     local.addTo('redisUsers', 1);
     sender.tracker = local.tracker;
@@ -62,11 +64,11 @@ export class RedisStore implements AccountStore {
   }
 
   account(key: unknown, view: View | undefined): RedisAccount {
-    return new RedisAccount(this, key as KeyInput | undefined, this.local.account(key, view));
+    return new RedisAccount(this, key as Key | undefined, this.local.account(key, view));
   }
 
   /** A `consume` that a lease can answer needs no receipt, and so no account. Undefined if Redis has to be asked. */
-  consumeFromLease(key: KeyInput | undefined, view: View | undefined, cost: number): Decision | undefined {
+  consumeFromLease(key: Key | undefined, view: View | undefined, cost: number): Decision | undefined {
     if (this.leases === undefined) return undefined;
     const subject = subjectOf(this, key, this.local.engine.identify(key), view);
     const reply = this.leases.replyAtOnce(subject, VERBS.TAKE, cost);
@@ -83,7 +85,7 @@ export class RedisStore implements AccountStore {
     return this.local.capacity(view);
   }
 
-  count(answer: Pick<Answer, 'allowed' | 'cause' | 'fallback'>, key: KeyInput | undefined): void {
+  count(answer: Pick<Answer, 'allowed' | 'cause' | 'fallback'>, key: Key | undefined): void {
     if (answer.fallback !== 'local') this.#countWithoutLocal(answer.allowed, answer.fallback !== undefined, key);
     else {
       this.#counters.count(answer.allowed, true);
@@ -91,7 +93,7 @@ export class RedisStore implements AccountStore {
     }
   }
 
-  #countWithoutLocal(allowed: boolean, isDegraded: boolean, key: KeyInput | undefined): void {
+  #countWithoutLocal(allowed: boolean, isDegraded: boolean, key: Key | undefined): void {
     this.#counters.count(allowed, isDegraded);
     if (!allowed) this.local.tracker?.countDenial(key);
   }

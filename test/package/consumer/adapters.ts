@@ -10,7 +10,7 @@ import { tokenBucket } from 'weirgate';
 import { WeirgateStore } from 'weirgate/express-rate-limit';
 import { rateLimit as fastifyPlugin } from 'weirgate/fastify';
 import { rateLimit as honoMiddleware } from 'weirgate/hono';
-import { grantOf, type RuleInput, rateLimit } from 'weirgate/http';
+import { grantOf, type Rule, rateLimit } from 'weirgate/http';
 import { rateLimit as koaMiddleware } from 'weirgate/koa';
 import { WeirgateThrottlerStorage } from 'weirgate/nest';
 import { withRedis } from 'weirgate/redis';
@@ -27,7 +27,7 @@ new Hono().use(honoMiddleware({ rules: [{ limiter, key: (context) => context.req
 new Koa().use(koaMiddleware({ rules: [{ limiter, key: (ctx) => ctx.get('x-api-key'), settle: (ctx) => ctx.status }] }));
 ThrottlerModule.forRoot({ throttlers: [{ ttl: 1000, limit: 10 }], storage: new WeirgateThrottlerStorage() });
 
-const rule: RuleInput<express.Request, express.Response> = {
+const rule: Rule<express.Request, express.Response> = {
   limiter: async (request) => limiter.with({ limit: request.get('x-limit') }),
   key: (request, client) => `${client} ${request.path}`,
   settle: (_request, response) => response.locals.tokens,

@@ -102,8 +102,10 @@ export class Engine {
   }
 
   identify(key: unknown): KeyHash {
-    this.#kernel.identify(this.stage(key));
-    return this.lastHash();
+    const isText = typeof key === 'string' && isShort(key);
+    const form = isText ? this.#textKernel?.identifyText(key, key.length) : undefined;
+    if (form === undefined || form === codes.NOT_READ) this.#kernel.identify(this.stage(key));
+    return { low: this.ints[layout.HASH_LOW >> 2], high: this.ints[layout.HASH_HIGH >> 2] };
   }
 
   /** Returns the modifier that tells the kernel of it. */
@@ -160,10 +162,6 @@ export class Engine {
     this.floats[layout.RECEIPT_POSITION >> 3] = charge.position;
     this.floats[layout.RECEIPT_HELD >> 3] = held;
     this.run(codes.REFUND, this.select(hash), amount, view);
-  }
-
-  lastHash(): KeyHash {
-    return { low: this.ints[layout.HASH_LOW >> 2], high: this.ints[layout.HASH_HIGH >> 2] };
   }
 
   lastCharge(): ChargeId {

@@ -104,7 +104,7 @@ export function mostKeys(kind: Kind, ringLength: number): number {
 }
 
 /** Whether a plain key needs no record. */
-function packsKeys(kind: Kind): boolean {
+export function packsKeys(kind: Kind): boolean {
   return ALGORITHMS[kind].frees === 'evenly' || ALGORITHMS[kind].endsAtOnce === true;
 }
 

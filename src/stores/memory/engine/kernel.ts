@@ -13,6 +13,7 @@ export type Kernel = typeof portable;
 /** assembly/text.ts. */
 export interface TextKernel {
   tryAcquireText(key: string, length: number): number;
+  identifyText(key: string, length: number): number;
   runText(verb: number, key: string, length: number): number;
 }
 

@@ -15,7 +15,7 @@ function holderIndex(seat: number): number {
 }
 
 /** Seats are taken lowest first, so until a second thread comes the second seat has had no owner. */
-export function hasHadCompany(ints: Int32Array): boolean {
+export function hasSecondThread(ints: Int32Array): boolean {
   return ints[holderIndex(1)] !== 0;
 }
 

@@ -13,12 +13,12 @@ const DIGEST_BYTES = 32;
 const HAS_NUMBERS = 2 ** 31;
 
 /** What must be the same for counts to mean the same. */
-export interface Rule extends Pick<Spec, 'kind' | 'windowMs' | 'alignsToClock' | 'calendar'> {
+export interface Counting extends Pick<Spec, 'kind' | 'windowMs' | 'alignsToClock' | 'calendar'> {
   segments: number;
 }
 
 export interface Heading {
-  rule: Rule;
+  rule: Counting;
   /** The limiter's time, in ticks, and how far that was ahead of the wall clock. */
   nowTicks: number;
   aheadOfWallMs: number;

@@ -9,7 +9,7 @@ import { LimiterError } from '../../../model/errors.js';
 import { type Spec, titleOf } from '../../../model/spec.js';
 import type { Kernel } from './kernel.js';
 import { storeWide } from './settings.js';
-import { decode, encode, type Heading, invalidSnapshot, type Rule, type SavedKey } from './snapshot-format.js';
+import { type Counting, decode, encode, type Heading, invalidSnapshot, type SavedKey } from './snapshot-format.js';
 import type { Views } from './views.js';
 
 /** An engine's parts, with the limiter's time just raised. */
@@ -26,7 +26,7 @@ export interface Table {
 /** Two readings of the wall clock can be off by this much between them. */
 const WALL_CLOCK_NOISE_MS = 2;
 
-function ruleOf({ kind, windowMs, alignsToClock, calendar, ringLength }: Spec): Rule {
+function countingOf({ kind, windowMs, alignsToClock, calendar, ringLength }: Spec): Counting {
   return { kind, windowMs, alignsToClock, calendar, segments: ALGORITHMS[kind].keepsEntries ? 0 : ringLength };
 }
 
@@ -73,7 +73,12 @@ function* busyKeys({ spec, kernel, views, ints, floats }: Table): Generator<Save
 export function takeSnapshot(table: Table): Uint8Array {
   const { spec, clock, views, floats } = table;
   const nowTicks = views.floats[layout.NOW >> 3];
-  const heading = { rule: ruleOf(spec), nowTicks, aheadOfWallMs: aheadOfWallMs(clock), rate: floats[layout.RATE >> 3] };
+  const heading = {
+    rule: countingOf(spec),
+    nowTicks,
+    aheadOfWallMs: aheadOfWallMs(clock),
+    rate: floats[layout.RATE >> 3],
+  };
   return encode(heading, secretOf(views), busyKeys(table));
 }
 
@@ -141,7 +146,7 @@ class Restorer {
 export function restoreSnapshot(table: Table, bytes: Uint8Array): void {
   const { spec, views, floats } = table;
   const { heading, secret, keys } = decode(bytes);
-  const [saved, own] = [heading.rule, ruleOf(spec)].map((rule) => JSON.parse(JSON.stringify(rule)));
+  const [saved, own] = [heading.rule, countingOf(spec)].map((rule) => JSON.parse(JSON.stringify(rule)));
   if (!isDeepStrictEqual(saved, own)) {
     const [savedText, ownText] = [saved, own].map((rule) => inspect(rule, { breakLength: Infinity }));
     throw invalidSnapshot(`it is of ${savedText}, and this limiter is ${ownText}`);

@@ -12,7 +12,7 @@ import {
 import { monotonicMs, realAlarm } from '../../../clock/precise.js';
 import type { Account, Answer, Turn } from '../../../model/store.js';
 import type { Engine } from '../engine/engine.js';
-import { hasHadCompany, isHolderAlive } from '../engine/seats.js';
+import { hasSecondThread, isHolderAlive } from '../engine/seats.js';
 import { laneAddress, laneOf } from './lanes.js';
 
 interface Waiters {
@@ -90,7 +90,7 @@ export class ThreadTurn implements Turn {
   }
 
   note(cost: number): void {
-    if (!hasHadCompany(this.#ints)) return;
+    if (!hasSecondThread(this.#ints)) return;
     this.#beginWaiting();
     if (this.#olderRival() !== 0) return;
     this.#ints[this.#intIndex(TURN_KEY)] = turnKey(this.#account);
@@ -123,7 +123,7 @@ export class ThreadTurn implements Turn {
   }
 
   standBackUntilMs(cost: number): number | undefined {
-    const rival = hasHadCompany(this.#ints) ? this.#olderRival() : 0;
+    const rival = hasSecondThread(this.#ints) ? this.#olderRival() : 0;
     if (rival === 0) return undefined;
     const rivalSinceMs = this.#floats[this.#floatIndex(TURN_SINCE_MS)];
     const rivalCost = this.#floats[this.#floatIndex(TURN_COST)];

@@ -4,7 +4,7 @@
 // A slot's word is the block's end in Unix milliseconds (48 bits), under one bit that is set if the block is in Redis,
 // and 15 bits of the key's hash.
 import { isSameKey } from '../../../model/store.js';
-import type { KeyInput, TrackedName } from '../../../model/types.js';
+import type { Key, TrackedName } from '../../../model/types.js';
 import type { KeyHash } from '../engine/engine.js';
 import { type Area, BLOCK_SLOTS, DENIAL_SLOTS, UNLISTED, UNLISTED_CELLS, WORDS } from './area.js';
 import type { Labels } from './labels.js';
@@ -68,7 +68,7 @@ export class Blocks {
     return soonest;
   }
 
-  note(key: KeyInput | undefined, hash: KeyHash, isInRedis: boolean, endMs: number, nowMs: number): void {
+  note(key: Key | undefined, hash: KeyHash, isInRedis: boolean, endMs: number, nowMs: number): void {
     const tag = tagOf(hash, isInRedis);
     const next = (BigInt(tag) << BigInt(END_BITS)) | BigInt(endMs);
     while (true) {

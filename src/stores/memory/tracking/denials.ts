@@ -1,7 +1,7 @@
 // The most denied keys of each minute. A key's denials add to the score of its slot. A key that finds no slot takes
 // its denials off the score of a random one within its reach, and gets that slot once the score is used up. So all
 // others together take about 1/512 of the minute's denials from any one score, and a key with more than that stays.
-import type { KeyInput, TrackedName } from '../../../model/types.js';
+import type { Key, TrackedName } from '../../../model/types.js';
 import type { KeyHash } from '../engine/engine.js';
 import { type Area, COUNTS, DENIAL_SLOTS, MINUTES, SCORES, SLOTS_PER_MINUTE, WORDS } from './area.js';
 import { idOf, type Labels } from './labels.js';
@@ -49,7 +49,7 @@ export class Denials {
     this.#labels = labels;
   }
 
-  add(key: KeyInput | undefined, hash: KeyHash, denials: number, nowMs: number): void {
+  add(key: Key | undefined, hash: KeyHash, denials: number, nowMs: number): void {
     const minute = minuteOf(nowMs);
     const slot = this.#findOrTake(hash, minute, denials);
     if (slot === NO_SLOT) return;

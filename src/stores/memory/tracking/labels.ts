@@ -1,6 +1,6 @@
 // A label is five 32-bit integers and then UTF-16 text: the key's hash (low, high), that hash XOR the hash of the text
 // (zero unless the key was cut), and the text's length, which is -1 for no key.
-import type { KeyInput, TrackedName } from '../../../model/types.js';
+import type { Key, TrackedName } from '../../../model/types.js';
 import type { KeyHash } from '../engine/engine.js';
 import { type Area, LABEL_BYTES, LABELS, TRACKING_BYTES } from './area.js';
 
@@ -33,7 +33,7 @@ export class Labels {
   }
 
   /** Mends a torn label too. It writes only what differs, so threads that refuse one key just read its label. */
-  write(slot: number, key: KeyInput | undefined, hash: KeyHash): void {
+  write(slot: number, key: Key | undefined, hash: KeyHash): void {
     const whole = key === undefined ? '' : String(key);
     const text = whole.length > MOST_UNITS ? cut(whole) : whole;
     const textHash = text.length < whole.length ? this.#identify(text) : hash;

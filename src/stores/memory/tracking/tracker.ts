@@ -4,7 +4,7 @@ import { BLOCKED, DESCRIBED, DRY, TAKE } from '../../../../assembly/codes.js';
 import { EXTRA_AT, HAS_LOCKED_OUT } from '../../../../assembly/layout.js';
 import { MAX_COUNT } from '../../../model/input.js';
 import type { View } from '../../../model/spec.js';
-import type { BlockedKeys, KeyInput, TrackedKey } from '../../../model/types.js';
+import type { BlockedKeys, Key, TrackedKey } from '../../../model/types.js';
 import type { Engine, KeyHash } from '../engine/engine.js';
 import { TRACKING_BYTES } from './area.js';
 import { Blocks } from './blocks.js';
@@ -14,8 +14,6 @@ import { Sampler } from './sampler.js';
 
 /** Under these numbers nothing but a block makes a call wait. */
 const UNLIMITED: View = { limit: MAX_COUNT, capacity: MAX_COUNT, resetAtMs: undefined };
-
-type Key = KeyInput | undefined;
 
 export function blockedForMsOf(engine: Engine, hash: KeyHash): number {
   const outcome = engine.run(TAKE | DESCRIBED | DRY, engine.select(hash), 0, UNLIMITED);
@@ -43,17 +41,17 @@ export class Tracker {
     this.#blocks = new Blocks(area, labels);
   }
 
-  noteDenial(key: Key): void {
+  noteDenial(key: Key | undefined): void {
     this.countDenial(key);
     this.noteLockout(key);
   }
 
-  countDenial(key: Key): void {
+  countDenial(key: Key | undefined): void {
     if (--this.#sampler.left === 0) this.#record(key);
   }
 
   /** After each denial that may have begun a `blockFor` lockout. These are never sampled. */
-  noteLockout(key: Key): void {
+  noteLockout(key: Key | undefined): void {
     if (this.#takeLockout()) this.noteBlock(key);
   }
 
@@ -72,7 +70,7 @@ export class Tracker {
     return true;
   }
 
-  #record(key: Key): void {
+  #record(key: Key | undefined): void {
     const nowMs = this.#engine.clock.nowMs();
     const hash = this.#engine.identify(key);
     this.#denials.add(key, hash, this.#sampler.sample(nowMs), nowMs);
@@ -80,7 +78,7 @@ export class Tracker {
     this.noteBlock(key, hash);
   }
 
-  noteBlock(key: Key, hash = this.#engine.identify(key)): void {
+  noteBlock(key: Key | undefined, hash = this.#engine.identify(key)): void {
     const blockedForMs = this.#blockedHereForMs(hash);
     if (blockedForMs === 0) return;
     const nowMs = this.#engine.clock.nowMs();
@@ -92,7 +90,7 @@ export class Tracker {
   }
 
   /** What a reply of Redis says of its key. */
-  noteReply(subject: KeyHash & { key: Key }, blockedForMs: number, isReset: boolean): void {
+  noteReply(subject: KeyHash & { key: Key | undefined }, blockedForMs: number, isReset: boolean): void {
     if (isReset) this.#blocks.forgetUnlisted(subject);
     if (blockedForMs <= 0) this.#blocks.forget(subject, true);
     else {

@@ -3,7 +3,7 @@
 import { createHash } from 'node:crypto';
 import slotOf from 'cluster-key-slot';
 import type { Spec } from '../../../model/spec.js';
-import type { KeyInput } from '../../../model/types.js';
+import type { Key } from '../../../model/types.js';
 import { REDIS_ALGORITHMS } from './algorithms.js';
 
 const FORMAT_VERSION = 'v1';
@@ -24,7 +24,7 @@ export function keyStem(prefix: string, spec: Spec): string {
   return [prefix, FORMAT_VERSION, ...parts.map((part) => part.replace(UNSAFE_IN_NAME, escapeUnit))].join(':');
 }
 
-export function redisKey(stem: string, key: KeyInput | undefined): string {
+export function redisKey(stem: string, key: Key | undefined): string {
   if (key === undefined) return stem;
   if (typeof key !== 'string') return redisKey(stem, `${key}`);
   if (key.length <= LONGEST_PLAIN_KEY && !MAY_BE_UNSAFE.test(key)) return `${stem}:${key}`;

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Spec } from '../../../model/spec.js';
 import type { ChargeId } from '../../../model/store.js';
-import type { KeyInput } from '../../../model/types.js';
+import type { Key } from '../../../model/types.js';
 import { REDIS_ALGORITHMS } from './algorithms.js';
 import plain from './lua/plain.lua';
 import prelude from './lua/prelude.lua';
@@ -98,7 +98,7 @@ export const SOURCE = assemble();
 export const SHA = createHash('sha1').update(SOURCE).digest('hex');
 
 /** What the script needs to know of a limiter. */
-export interface Rule {
+export interface ScriptSpec {
   readonly algorithm: number;
   readonly windowMs: number;
   readonly blockForMs: number;
@@ -106,7 +106,7 @@ export interface Rule {
   periodEndMs: number;
 }
 
-export function ruleOf(spec: Spec, windowMs: number): Rule {
+export function scriptSpecOf(spec: Spec, windowMs: number): ScriptSpec {
   const { lua, shape } = REDIS_ALGORITHMS[spec.kind];
   const algorithm = ALGORITHM_SOURCES.indexOf(lua);
   return { algorithm, windowMs, blockForMs: spec.blockForMs, shape: shape?.(spec) ?? 0, periodEndMs: 0 };
@@ -114,7 +114,7 @@ export function ruleOf(spec: Spec, windowMs: number): Rule {
 
 /** The key that a call is about, with its hash in the local limiter and the numbers to judge it by. */
 export interface Subject {
-  readonly key: KeyInput | undefined;
+  readonly key: Key | undefined;
   readonly high: number;
   readonly low: number;
   readonly limit: number;
@@ -124,7 +124,7 @@ export interface Subject {
 }
 
 export interface Call {
-  readonly rule: Rule;
+  readonly rule: ScriptSpec;
   readonly redisKey: string;
   readonly subject: Subject;
   readonly verb: Verb;

@@ -1,0 +1,84 @@
+// Waiting on one limiter.
+import { ALGORITHMS } from '../../model/algorithms.js';
+import { andThen, type Eventually } from '../../model/eventually.js';
+import { type Account, type Booking, type Cause, isLocal } from '../../model/store.js';
+import { Charge } from '../charge.js';
+import { type Queues, queuesOf } from './queues.js';
+import { certainRejection, type Rejection, reject } from './rejections.js';
+import type { Wait } from './wait-options.js';
+import { SingleWaiter, type ToResult, type Waiter } from './waiter.js';
+
+const BOOKING_REJECTIONS: Partial<Record<Cause, Rejection>> = {
+  tooHigh: 'tooHigh',
+  full: 'tableFull',
+  tooLate: 'timeout',
+  outage: 'outage',
+};
+
+function retryAtMsAfter(why: Rejection, booking: Booking, { account, cost }: Waiter): number | undefined {
+  if (why === 'timeout' || why === 'tableFull') return booking.retryAtMs;
+  return why === 'bucketFull' && isLocal(account) ? account.peek(cost).retryAtMs : undefined;
+}
+
+function joinWithBooking(queues: Queues, waiter: Waiter, booking: Booking): void {
+  const { account, cost } = waiter;
+  if (account.store.isClosed) waiter.refuse('closed');
+  if (booking.cause !== undefined) {
+    const why = BOOKING_REJECTIONS[booking.cause] ?? 'bucketFull';
+    waiter.refuse(why, { fallback: booking.fallback, retryAtMs: retryAtMsAfter(why, booking, waiter) });
+  } else if (waiter.isOver) account.unbook(cost, booking, undefined);
+  else {
+    const queue = queues.openPaced(account);
+    queue.joinBooked(waiter, booking);
+    if (!waiter.isOver) queue.letWait(waiter);
+  }
+}
+
+/** Whether the bucket would have room for the waiter without those of lower priority. If so, the lowest gives way. */
+function makeRoom(queues: Queues, { account, cost, wait }: Waiter): Eventually<boolean> {
+  const waiters = queues.find(account, true)?.waiters;
+  const lowerCost = () => (waiters ? waiters.totalCost - waiters.costAheadOf(wait.priority) : 0);
+  if (lowerCost() === 0) return false;
+  return andThen(account.peek(0), ({ remaining }) => {
+    if (lowerCost() === 0 || lowerCost() + remaining < cost) return false;
+    waiters?.last?.refuse('bucketFull');
+    return true;
+  });
+}
+
+function bookAndJoin(queues: Queues, waiter: Waiter): Eventually<void> {
+  const { account, cost, wait } = waiter;
+  const waiters = queues.find(account, true)?.waiters;
+  // One that overtakes others leaves in one of their places, not in the one that it books.
+  const overtakes = (waiters?.last?.wait.priority ?? Infinity) < wait.priority;
+  const booked = account.book(cost, waiters?.totalCost ?? 0, overtakes ? Infinity : waiter.deadlineMs);
+  return andThen(booked, (booking) => {
+    const lacksRoom = booking.cause !== undefined && BOOKING_REJECTIONS[booking.cause] === undefined;
+    return andThen(lacksRoom && !waiter.isOver && makeRoom(queues, waiter), (hasMadeRoom) =>
+      hasMadeRoom ? bookAndJoin(queues, waiter) : joinWithBooking(queues, waiter, booking),
+    );
+  });
+}
+
+/** Gives the result itself if there is no need to wait. */
+export function acquire<T>(account: Account, wait: Wait, toResult: ToResult<T>): Eventually<T> {
+  const { store } = account;
+  const rejection = certainRejection(account, wait.cost);
+  if (rejection !== undefined) throw reject(rejection, account, wait.cost, wait.timeoutMs);
+  const queues = queuesOf(store);
+  const isPaced = ALGORITHMS[store.spec.kind].paces;
+  if (!isPaced && isLocal(account) && queues.find(account, false) === undefined && !account.isAwaited()) {
+    const answer = account.take(wait.cost, false);
+    if (answer.allowed) return toResult(new Charge(account, wait.cost).accept(answer).count());
+  }
+
+  const waiter = new SingleWaiter(wait, account, toResult);
+  if (isPaced) {
+    if (bookAndJoin(queues, waiter) instanceof Promise) waiter.park();
+  } else {
+    const queue = queues.open(account);
+    queue.join(waiter);
+    if (!waiter.isOver) queue.letWait(waiter);
+  }
+  return waiter.promise;
+}

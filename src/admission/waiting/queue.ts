@@ -1,0 +1,305 @@
+// One thread's waiters for one key, in any store. Only the first asks the store. The queue then sleeps until the time
+// that it was told, or until the store says that something has changed.
+import { monotonicMs, realAlarm } from '../../clock/precise.js';
+import { andThen, type Eventually } from '../../model/eventually.js';
+import type { Account, Answer, OnFailure, Turn } from '../../model/store.js';
+import { earliestPassMs, passesAfterMs } from './forecast.js';
+import { runAlone } from './one-at-a-time.js';
+import { certainRejection, type Rejection } from './rejections.js';
+import { SingleWaiter, type Waiter, type WaiterQueue } from './waiter.js';
+import { WaiterList } from './waiter-list.js';
+
+/** A new forecast visits every waiter. So that this stays cheap, a long queue skips some. */
+const WAITERS_PER_SKIPPED_FORECAST = 8;
+/** Any key can free room in a full table, and a store reports changes by key. So this is looked for on a timer. */
+export const FULL_TABLE_RECHECK_MS = 50;
+/** A remote store reports nothing that other machines do. */
+const REMOTE_RECHECK_MS = 1000;
+
+/** All the queues of one store in this thread. */
+export interface QueueOwner {
+  readonly waiting: number;
+  count(waiter: Waiter, change: 1 | -1): void;
+  /** The waiter that gives way first, if its priority is below this. */
+  lowestBelow(priority: number): Waiter | undefined;
+  forget(queue: Queue): void;
+}
+
+export class Queue implements WaiterQueue {
+  readonly account: Account;
+  readonly isPaced: boolean;
+  readonly waiters = new WaiterList();
+  /** The first waiter's last refusal, while nothing has changed since. */
+  protected lastRefusal: { cost: number; answer: Answer } | undefined;
+  readonly #owner: QueueOwner;
+  readonly #turn: Turn | undefined;
+  /** Waiters whose deadline came during a round trip, which may yet serve them, and the number of that trip. */
+  readonly #overdue = new Map<Waiter, number>();
+  #roundTrips = 0;
+  /** Who gave the last refusal in place of a remote store. */
+  #fallback: OnFailure | undefined;
+  #isAsking = false;
+  #wasWoken = false;
+  /** What the last answer of a remote store left over. */
+  #spareCost = 0;
+  /** When the first waiter was last told to try again. */
+  #firstDueMs: number | undefined;
+  /** The queue is moving slower than its waiters' forecasts assumed. */
+  #hasSlipped = false;
+  #refusalsBeforeForecast = 0;
+  #limit: number;
+  #capacity: number;
+  #unwatch: (() => void) | undefined;
+  #cancelAlarm: (() => void) | undefined;
+  #cancelRecheck: (() => void) | undefined;
+
+  constructor(owner: QueueOwner, account: Account, isPaced = false) {
+    this.#owner = owner;
+    this.account = account;
+    this.isPaced = isPaced;
+    this.#turn = account.openTurn(isPaced, this.wake);
+    this.#limit = account.store.limit(account.view);
+    this.#capacity = account.store.capacity(account.view);
+  }
+
+  /** Takes a newcomer, unless it cannot be served. */
+  join(waiter: Waiter): void {
+    const rejection = this.#hopeless(waiter, this.waiters.costAheadOf(waiter.wait.priority));
+    if (rejection === undefined) this.insert(waiter);
+    else this.#refuse(waiter, rejection);
+    if (this.waiters.first === undefined) this.wake();
+  }
+
+  insert(waiter: Waiter): void {
+    this.waiters.add(waiter);
+    waiter.queue = this;
+    this.#owner.count(waiter, 1);
+    this.#hasSlipped ||= waiter.behind !== undefined;
+    if (this.waiters.first !== waiter) return;
+    this.#firstDueMs = undefined;
+    this.wake();
+  }
+
+  /** Decides whether a newcomer that was not served at once may stay. */
+  letWait(waiter: Waiter): void {
+    // A remote store may yet serve its first waiter at once.
+    const isBeingAsked = this.#isAsking && this.waiters.first === waiter;
+    if (!isBeingAsked) this.#keepToMaxWaiting(waiter);
+    if (!waiter.isOver && (waiter.wait.timeoutMs === 0 || waiter.isOverdue)) this.expire(waiter);
+    waiter.park();
+  }
+
+  #keepToMaxWaiting(newcomer: Waiter): void {
+    if (this.#owner.waiting <= this.account.store.spec.maxWaiting) return;
+    const lower = newcomer.wait.timeoutMs === 0 ? undefined : this.#owner.lowestBelow(newcomer.wait.priority);
+    this.#refuse(lower ?? newcomer, 'tooManyWaiting');
+  }
+
+  #refuse(waiter: Waiter, why: Rejection, refusal?: Answer): void {
+    const isTimed = why === 'timeout' || why === 'tooManyWaiting';
+    const retryAtMs = isTimed ? (refusal?.retryAtMs ?? this.#retryAtMs(waiter)) : undefined;
+    waiter.refuse(why, { fallback: this.#fallback, retryAtMs });
+  }
+
+  /** Another try would stand behind all who wait at its priority. */
+  #retryAtMs({ wait, cost, queue }: Waiter): number {
+    return this.earliestMs(this.waiters.costAheadOf(wait.priority) - (queue === this ? cost : 0), cost);
+  }
+
+  expire(waiter: Waiter): void {
+    if (this.#isAsking) this.#overdue.set(waiter, this.#roundTrips);
+    else this.#refuse(waiter, 'timeout');
+  }
+
+  remove(waiter: Waiter, wasServed: boolean): void {
+    const wasFirst = this.waiters.first === waiter;
+    this.waiters.remove(waiter);
+    waiter.queue = undefined;
+    this.#owner.count(waiter, -1);
+    if (this.#overdue.size > 0) this.#overdue.delete(waiter);
+    if (wasFirst) {
+      this.#turn?.end();
+      this.#firstDueMs = undefined;
+    }
+    this.afterRemoval(waiter.cost, wasServed);
+    if (wasFirst && !wasServed) this.wake();
+  }
+
+  protected afterRemoval(_cost: number, _wasServed: boolean): void {}
+
+  readonly wake = (): void => runAlone(this.#serve);
+
+  readonly #serve = (): void => {
+    this.#stopSleeping();
+    this.#followSettings();
+    this.#wasWoken = this.#isAsking;
+    if (this.#isAsking) return;
+    for (let first = this.waiters.first; first !== undefined; first = this.waiters.first) {
+      // Its signal's listener may not have reached it yet.
+      if (first.wait.signal?.aborted) first.abort();
+      else if (!this.#offer(first)) return;
+    }
+    this.#unwatch?.();
+    this.#unwatch = undefined;
+    this.#owner.forget(this);
+  };
+
+  /** Gives the first waiter its try. False if the queue now waits, for a round trip or for a change. */
+  #offer(first: Waiter): boolean {
+    const standBackUntilMs = this.#turn?.standBackUntilMs(first.cost);
+    if (standBackUntilMs !== undefined) return !this.#sleep(standBackUntilMs, undefined);
+    const refusal = first.attempt(this);
+    if (!(refusal instanceof Promise)) return !this.#sleepsAfter(first, refusal);
+    this.#isAsking = true;
+    this.#roundTrips++;
+    this.#watch();
+    refusal.then((answer) => runAlone(() => this.#resume(first, answer)));
+    return false;
+  }
+
+  #resume(asked: Waiter, refusal: Answer | undefined): void {
+    const { clock, remote } = this.account.store;
+    this.#isAsking = false;
+    // A refusal from before a change says nothing of how things stand.
+    const current = this.#wasWoken || this.waiters.first !== asked ? undefined : refusal;
+    if (current !== undefined && this.#firstDueMs === undefined) this.#keepToMaxWaiting(asked);
+    // Those who joined during the round trip have had no forecast.
+    this.#hasSlipped ||= current !== undefined;
+    // A round trip may end after the deadline, or `timeout: 0` could never pass. A long run of them may not.
+    const tooLateMs = clock.nowMs() - (remote?.timeoutMs ?? 0);
+    for (const [waiter, trip] of this.#overdue) {
+      if (waiter.deadlineMs < tooLateMs || (refusal !== undefined && trip < this.#roundTrips))
+        this.#refuse(waiter, 'timeout');
+    }
+    if (!this.#sleepsAfter(asked, current)) this.#serve();
+  }
+
+  /** Acts on a refusal of the first waiter, and puts the queue to sleep if that waiter is to stay. */
+  #sleepsAfter(first: Waiter, refusal: Answer | undefined): boolean {
+    if (refusal === undefined || this.waiters.first !== first) return false;
+    const { cause, retryAtMs } = refusal;
+    this.#fallback = refusal.fallback;
+    if (cause !== 'notDue') this.#turn?.note(first.cost);
+    this.#hasSlipped ||= retryAtMs > (this.#firstDueMs ?? Infinity);
+    this.#firstDueMs = retryAtMs;
+    if (cause === 'tooHigh' || cause === 'outage') this.#refuse(first, cause);
+    else if (retryAtMs > first.deadlineMs && !this.account.store.holdsPermits) this.#refuse(first, 'timeout', refusal);
+    else this.lastRefusal = { cost: first.cost, answer: refusal };
+    // Each waiter was in time when it joined, and stays so unless a block or another taker delays the queue.
+    if (--this.#refusalsBeforeForecast < 0 && this.#hasSlipped) this.#dropHopeless();
+    return this.waiters.first === first && this.#sleep(retryAtMs, refusal);
+  }
+
+  /** True if the watch began only now, so that a change may have been missed. */
+  #watch(): boolean {
+    if (this.#unwatch !== undefined) return false;
+    this.#unwatch = this.account.watch(this.wake);
+    return true;
+  }
+
+  /** False if the queue must look once more first. */
+  #sleep(untilMs: number, refusal: Answer | undefined): boolean {
+    if (this.#watch()) return false;
+    if (this.#overdue.size > 0) for (const waiter of this.#overdue.keys()) this.#refuse(waiter, 'timeout');
+    const { clock, remote } = this.account.store;
+    const recheckMs = refusal?.cause === 'full' ? FULL_TABLE_RECHECK_MS : remote && REMOTE_RECHECK_MS;
+    // The recheck is due by the store's clock and by the real one, since a manual clock can run ahead or stand still.
+    const dueMs = recheckMs === undefined ? untilMs : Math.min(untilMs, clock.nowMs() + recheckMs);
+    if (dueMs !== Infinity) this.#cancelAlarm = clock.alarm(dueMs, this.wake);
+    if (recheckMs !== undefined) this.#cancelRecheck = realAlarm(monotonicMs() + recheckMs, this.wake);
+    return true;
+  }
+
+  #stopSleeping(): void {
+    this.#cancelAlarm?.();
+    this.#cancelRecheck?.();
+    this.#cancelAlarm = this.#cancelRecheck = this.lastRefusal = undefined;
+  }
+
+  serveFirst(): Eventually<Answer | undefined> {
+    const first = this.waiters.first as SingleWaiter;
+    if (this.account.store.remote) return this.#serveGroup(first);
+    const answer = this.take(first.account, first.cost) as Answer;
+    return answer.allowed ? void first.pass(answer) : answer;
+  }
+
+  #serveGroup(first: SingleWaiter): Eventually<Answer | undefined> {
+    const group = [first];
+    let cost = first.cost;
+    // One round trip serves all who are expected to fit. They ask as one, so that none can overtake another.
+    const mostCost = this.groupCost();
+    for (let next = first.behind; next instanceof SingleWaiter && cost + next.cost <= mostCost; next = next.behind) {
+      group.push(next);
+      cost += next.cost;
+    }
+    return andThen(this.take(first.account, cost), (answer) => {
+      this.#spareCost = answer.allowed ? answer.remaining : 0;
+      // Where cost decides, the first of a refused group may yet pass alone.
+      if (!answer.allowed) return group.length > 1 && !this.isPaced ? undefined : answer;
+      this.#pass(group, cost, answer);
+      return undefined;
+    });
+  }
+
+  #pass(group: readonly SingleWaiter[], totalCost: number, answer: Answer): void {
+    let costBehind = totalCost;
+    for (const waiter of group) {
+      costBehind -= waiter.cost;
+      const remaining = Math.min(answer.capacity, answer.remaining + costBehind);
+      if (waiter.isOver) this.passedTooLate(waiter.cost, answer);
+      else waiter.pass(costBehind === 0 ? answer : { ...answer, remaining });
+    }
+  }
+
+  protected groupCost(): number {
+    return this.#spareCost;
+  }
+
+  protected take(account: Account, cost: number): Eventually<Answer> {
+    return account.take(cost, false);
+  }
+
+  /** The waiter gave up during the round trip. */
+  protected passedTooLate(cost: number, { receipt }: Answer): void {
+    if (cost > 0) receipt?.account.refund(cost, receipt, cost);
+  }
+
+  /** No sooner than this can `cost` pass, behind `costAhead`. */
+  protected earliestMs(costAhead: number, cost: number): number {
+    const { account, lastRefusal } = this;
+    if (account.store.holdsPermits) return -Infinity;
+    if (!account.store.remote) return earliestPassMs(account, costAhead + cost);
+    if (lastRefusal === undefined || costAhead + cost < lastRefusal.cost) return -Infinity;
+    return passesAfterMs(account, lastRefusal.answer, costAhead + cost - lastRefusal.cost);
+  }
+
+  #hopeless(waiter: Waiter, costAhead: number): Rejection | undefined {
+    const { store } = this.account;
+    const { deadlineMs } = waiter;
+    const rejection = certainRejection(this.account, waiter.cost);
+    if (rejection !== undefined || deadlineMs === Infinity) return rejection;
+    const earliestMs = this.earliestMs(costAhead, waiter.cost);
+    return earliestMs > deadlineMs && earliestMs > store.clock.nowMs() ? 'timeout' : undefined;
+  }
+
+  #followSettings(): void {
+    const { store, view } = this.account;
+    const limit = store.limit(view);
+    const capacity = store.capacity(view);
+    if (limit !== this.#limit || capacity !== this.#capacity || store.isClosed) this.#dropHopeless();
+    this.#limit = limit;
+    this.#capacity = capacity;
+  }
+
+  #dropHopeless(): void {
+    const waiters = this.waiters.toArray();
+    let costAhead = 0;
+    for (const waiter of waiters) {
+      const rejection = this.#hopeless(waiter, costAhead);
+      if (rejection === undefined) costAhead += waiter.cost;
+      else this.#refuse(waiter, rejection);
+    }
+    this.#hasSlipped = false;
+    this.#refusalsBeforeForecast = Math.floor(waiters.length / WAITERS_PER_SKIPPED_FORECAST);
+  }
+}

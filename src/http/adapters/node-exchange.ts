@@ -1,0 +1,180 @@
+import type { EventEmitter } from 'node:events';
+import { Socket } from 'node:net';
+import type { ProxySetting } from '../addresses/finder.js';
+import { type EndListener, Exchange, type HeaderTarget, OWN_PROXY_SETTING } from '../exchange.js';
+import type { Settings } from '../options.js';
+import { closeListenersOf, holdingBack, isDisconnected, type NodeSocket } from './sockets.js';
+
+export interface NodeRequest {
+  readonly headers: object;
+  /** Express's. */
+  readonly app?: { get?(setting: string): unknown };
+  /** Null once the request's body has been abandoned half-read. `client` stays. */
+  readonly socket: NodeSocket | null;
+  readonly client?: NodeSocket;
+}
+
+export interface NodeResponse extends EventEmitter, HeaderTarget {
+  readonly statusCode: number;
+  readonly headersSent: boolean;
+  readonly writableEnded: boolean;
+  /** Null until it is this response's turn on the connection. */
+  readonly socket?: unknown;
+  /** Under HTTP/2. */
+  readonly stream?: unknown;
+  end(): unknown;
+  destroy(): unknown;
+}
+
+/** On a Node server. The request and the response are the framework's, and may wrap Node's own. */
+export class NodeExchange<Request extends object = object, Response = unknown> extends Exchange<Request> {
+  readonly socket: NodeSocket | undefined;
+  protected readonly incoming: NodeRequest;
+  protected readonly outgoing: NodeResponse;
+  readonly #response: Response;
+  #isPiped = false;
+  protected listener: EndListener | undefined;
+  #handling: PromiseLike<unknown> | undefined;
+  #hasClosed = false;
+
+  constructor(settings: Settings, request: Request, response: Response, incoming: NodeRequest, outgoing: NodeResponse) {
+    super(settings, request);
+    this.#response = response;
+    this.incoming = incoming;
+    this.outgoing = outgoing;
+    this.socket = incoming.socket ?? incoming.client;
+  }
+
+  get response(): Response {
+    return this.#response;
+  }
+
+  get peerAddress(): string | undefined {
+    return this.socket?.remoteAddress;
+  }
+
+  get frameworkAddress(): string | undefined {
+    const { incoming, request, socket } = this;
+    if (incoming.socket !== null) return (request as { ip?: string }).ip;
+    // Every framework's `ip` reads the socket, so it is put back for that moment.
+    Object.assign(incoming, { socket });
+    try {
+      return socket && (request as { ip?: string }).ip;
+    } finally {
+      Object.assign(incoming, { socket: null });
+    }
+  }
+
+  get forwardedFor(): unknown {
+    return (this.incoming.headers as Record<string, unknown>)['x-forwarded-for'];
+  }
+
+  get proxySetting(): ProxySetting | undefined {
+    const setting = this.incoming.app?.get?.('trust proxy');
+    if (setting === undefined) return OWN_PROXY_SETTING;
+    return typeof setting === 'boolean' ? { name: "Express's 'trust proxy'", trustsAll: setting } : undefined;
+  }
+
+  get hasClientLeft(): boolean {
+    return this.socket !== undefined && isDisconnected(this.socket);
+  }
+
+  get status(): number | undefined {
+    const { outgoing } = this;
+    return outgoing.headersSent || outgoing.writableEnded || this.#isPiped ? outgoing.statusCode : undefined;
+  }
+
+  getHeader(name: string): unknown {
+    return this.outgoing.getHeader(name);
+  }
+
+  setHeader(name: string, value: string): void {
+    this.outgoing.setHeader(name, value);
+  }
+
+  /** The socket is watched too: a pipelined response that still waits for its turn hears nothing when it closes. */
+  onClose(listener: () => void): () => void {
+    const { socket, outgoing } = this;
+    if (socket?.destroyed || outgoing.writableEnded) {
+      listener();
+      return () => {};
+    }
+    const listeners = socket ? closeListenersOf(socket) : new Set();
+    const close = () => listeners.delete(close) && listener();
+    listeners.add(close);
+    outgoing.on('finish', close).on('close', close);
+    return () => {
+      listeners.delete(close);
+      outgoing.off('finish', close).off('close', close);
+    };
+  }
+
+  /** A response whose client has left emits nothing when it is ended, so the calls themselves are watched. */
+  watchEnd(listener: EndListener): void {
+    const { socket, outgoing } = this;
+    this.listener = listener;
+    if (outgoing.writableEnded) return void listener.onEnd(this.status);
+    const { end, destroy } = outgoing;
+    const closeListeners = socket && closeListenersOf(socket);
+    let hasSourceEnded = false;
+    const onEnd = (status: number | undefined) => {
+      closeListeners?.delete(onClose);
+      return listener.onEnd(status);
+    };
+    const onClose = () => {
+      this.#hasClosed = true;
+      if (hasSourceEnded) return onFinish();
+      listener.onClientLeft();
+      this.watchHandling();
+    };
+    const onFinish = () => void onEnd(outgoing.statusCode);
+    outgoing.end = (...parameters: unknown[]) => {
+      const ownSocket = onEnd(outgoing.statusCode) && outgoing.stream === undefined && outgoing.socket;
+      if (ownSocket instanceof Socket) return holdingBack(ownSocket, () => end.apply(outgoing, parameters as []));
+      return end.apply(outgoing, parameters as []);
+    };
+    outgoing.destroy = (...parameters: unknown[]) => {
+      // Newer Nodes destroy a pipelined response that still waits for its turn, while its handler works on.
+      const isNodesOwn = outgoing.socket === null && (parameters[0] as { code?: unknown })?.code === 'ECONNRESET';
+      if (!isNodesOwn) onEnd(this.status);
+      return destroy.apply(outgoing, parameters as []);
+    };
+    // Earlier middleware can end it by a method of its own. A pipe breaks when the client leaves, and never calls `end`.
+    outgoing.on('finish', () => this.#hasClosed || socket?.destroyed || onFinish());
+    outgoing.on('pipe', (source: EventEmitter & { writableEnded?: boolean; destroyed?: boolean }) => {
+      this.#isPiped = true;
+      const onSourceEnd = () => {
+        hasSourceEnded = true;
+        if (this.#hasClosed) onFinish();
+      };
+      if (source.writableEnded || source.destroyed) onSourceEnd();
+      else source.once('finish', onSourceEnd).once('close', onSourceEnd);
+    });
+    if (socket?.destroyed) onClose();
+    else closeListeners?.add(onClose);
+  }
+
+  /** Takes what the handler returned. Once the client has left, the settling of a promise is the handler's end. */
+  follow(handling: unknown): void {
+    if (this.listener === undefined || typeof (handling as PromiseLike<unknown>)?.then !== 'function') return;
+    this.#handling = handling as PromiseLike<unknown>;
+    if (this.#hasClosed) this.watchHandling();
+  }
+
+  /** Called once the client has left. */
+  protected watchHandling(): void {
+    this.#handling?.then(
+      () => this.endsItself || this.listener?.onEnd(this.statusOnReturn),
+      (error) => this.listener?.onEnd(this.status ?? (Number(error?.status ?? error?.statusCode) || 500)),
+    );
+  }
+
+  /** The handler has said that it will end the response after it has returned. */
+  protected get endsItself(): boolean {
+    return false;
+  }
+
+  protected get statusOnReturn(): number | undefined {
+    return this.status;
+  }
+}

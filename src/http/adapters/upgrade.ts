@@ -1,0 +1,89 @@
+// A server's 'upgrade' event, which has a bare socket and no response.
+
+import { STATUS_CODES } from 'node:http';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { clearTimeout, setTimeout } from '../../clock/timers.js';
+import { type EndListener, Exchange, OWN_PROXY_SETTING } from '../exchange.js';
+import type { Settings } from '../options.js';
+import { PROBLEM_MEDIA_TYPE, problemJson, refusalStatus } from '../response/refusal.js';
+import { type Next, runGate } from './middleware.js';
+import { closeListenersOf, isDisconnected, type NodeSocket } from './sockets.js';
+
+const LONGEST_UNANSWERED_MS = 30_000;
+
+class UpgradeExchange extends Exchange<{ headers: object }> {
+  readonly response = undefined;
+  readonly socket: Duplex & NodeSocket;
+  readonly frameworkAddress = undefined;
+  readonly status = undefined;
+  readonly proxySetting = OWN_PROXY_SETTING;
+  readonly headers = new Map<string, string>();
+
+  constructor(settings: Settings, request: { headers: object }, socket: Duplex) {
+    super(settings, request);
+    this.socket = socket;
+  }
+
+  get peerAddress(): string | undefined {
+    return this.socket.remoteAddress;
+  }
+
+  get forwardedFor(): unknown {
+    return (this.request.headers as Record<string, unknown>)['x-forwarded-for'];
+  }
+
+  get hasClientLeft(): boolean {
+    return isDisconnected(this.socket) || this.socket.readableEnded;
+  }
+
+  getHeader(name: string): unknown {
+    return this.headers.get(name);
+  }
+
+  setHeader(name: string, value: string): void {
+    this.headers.set(name, value);
+  }
+
+  onClose(listener: () => void): () => void {
+    const listeners = closeListenersOf(this.socket).add(listener);
+    if (this.socket.destroyed && listeners.delete(listener)) listener();
+    return () => void listeners.delete(listener);
+  }
+
+  /** A permit lasts as long as the socket. Nobody reads or closes one that the app never answers, so that is seen to here. */
+  watchEnd(listener: EndListener): void {
+    const { socket } = this;
+    const { bytesWritten } = socket as Socket;
+    const isUnanswered = () => (socket as Socket).bytesWritten === bytesWritten;
+    // Unread data keeps the socket from telling that its client has gone.
+    const timer = setTimeout(() => isUnanswered() && listener.onEnd(undefined), LONGEST_UNANSWERED_MS).unref();
+    socket.once('end', () => isUnanswered() && socket.destroy());
+    this.onClose(() => {
+      clearTimeout(timer);
+      listener.onEnd(undefined);
+    });
+  }
+
+  follow(): void {}
+}
+
+async function refuse(exchange: UpgradeExchange): Promise<void> {
+  const { socket, headers } = exchange;
+  const [status, body] = [refusalStatus(exchange), problemJson(exchange)];
+  const fields = [...headers, ['Content-Type', PROBLEM_MEDIA_TYPE], ['Content-Length', body.length]];
+  const head = [`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...fields.map((field) => field.join(': '))];
+  socket.end(`${head.join('\r\n')}\r\nConnection: close\r\n\r\n${body}`, () => socket.destroy());
+}
+
+export function runUpgrade(settings: Settings, request: { headers: object }, socket: Duplex, next: Next): void {
+  const exchange = new UpgradeExchange(settings, request, socket);
+  // Node has stopped looking after this socket: an error would end the process, and a hang-up would leave it half open.
+  const destroy = () => socket.destroy();
+  socket.on('error', destroy).on('end', destroy);
+  runGate(exchange, refuse, (error) => {
+    socket.off('end', destroy);
+    next(error);
+  });
+  if (socket.readableEnded) destroy();
+}
