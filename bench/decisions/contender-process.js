@@ -72,9 +72,9 @@ async function garbagePerCall(run) {
 const measures = {
   async speed() {
     const run = await fill(await load()());
-    // A longer path takes the compiler longer to finish with.
+    // A longer path takes the compiler longer to finish with. A forced collection would make V8 put requests in the old heap.
     if (workload.isGateway) await timeRound(run, () => makeKeys(nextIndex), GATEWAY_WARM_UP_MS);
-    globalThis.gc();
+    else globalThis.gc();
     return async (roundMs) => ({
       ...(await timeRound(run, () => makeKeys(nextIndex), roundMs)),
       ...(workload.countsGarbage && { garbageBytes: await garbagePerCall(run) }),

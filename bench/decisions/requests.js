@@ -7,15 +7,15 @@ import { CONTENDERS, createContender } from '../http/contenders.js';
 
 const AT_ONCE = 32;
 
-/** Each address keeps a connection open. */
-const sockets = new Map();
+/** Thousands of them would teach V8 to put every stream in the old heap, so a few take each address in turn. */
+const sockets = Array.from({ length: AT_ONCE }, () =>
+  Object.defineProperty(new Socket(), 'remoteAddress', { writable: true }),
+);
+let sent = 0;
 
 function send(handle, address) {
-  let socket = sockets.get(address);
-  if (socket === undefined) {
-    socket = Object.defineProperty(new Socket(), 'remoteAddress', { value: address });
-    sockets.set(address, socket);
-  }
+  const socket = sockets[sent++ % AT_ONCE];
+  socket.remoteAddress = address;
   const request = Object.assign(new IncomingMessage(socket), { method: 'GET', url: '/', complete: true });
   request.rawHeaders = ['Host', 'localhost', 'X-Api-Key', address];
   request.headers = { host: 'localhost', 'x-api-key': address };

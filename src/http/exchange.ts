@@ -17,7 +17,15 @@ type Marked = { [LATEST]?: Exchange };
 
 const NO_CHARGES: readonly RuleCharge[] = [];
 
+const lowerCaseNames = new Map<string, string>();
+
+/** For the few names that are written here. Lowering one anew, and looking the new text up, costs more than a decision. */
+export function inLowerCase(name: string): string {
+  return lowerCaseNames.get(name) ?? (lowerCaseNames.set(name, name.toLowerCase()).get(name) as string);
+}
+
 export interface HeaderTarget {
+  /** The name is in lower case. */
   getHeader(name: string): unknown;
   setHeader(name: string, value: string): unknown;
 }

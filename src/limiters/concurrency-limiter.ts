@@ -39,8 +39,9 @@ class SharedConcurrencyView implements ConcurrencyView {
 
   tryAcquire(key?: Key, cost?: Count): Permit | null {
     const charge = new Charge(this.#store.account(key, this.#view), parseCost(cost));
-    charge.take(false);
-    return charge.count().isRefused ? null : permitOf(charge);
+    if (charge.tryAtOnce()) return permitOf(charge);
+    charge.count();
+    return null;
   }
 
   acquire(key?: Key, options?: WaitOptions): Promise<Permit> {

@@ -124,6 +124,8 @@ export interface LocalAccount extends Account {
   take(cost: number, locksOut: boolean, isFinal?: boolean): Answer;
   /** A `peek` without the numbers. */
   fits(cost: number): boolean;
+  /** Takes and counts permits that are plainly free. Where it gives none, `take` has the last word. */
+  tryPermit(cost: number): Receipt | undefined;
 }
 
 export function isLocal(account: Account): account is LocalAccount {
@@ -145,11 +147,15 @@ export interface Store {
   readonly spec: Spec;
   /** Stores with one id hold the same counts. */
   readonly id: string;
+  /** A digest of the id, which is quicker to compare. */
+  readonly rank: number;
   readonly clock: Clock;
   /** Set if answers can take a round trip, and can fail to come. */
   readonly remote: { readonly timeoutMs: number; unavailable(): LimiterError } | undefined;
   readonly isClosed: boolean;
   readonly holdsPermits: boolean;
+  /** The highest limit that a view can have. */
+  readonly mostLimit: number;
 
   /** Throws on what is not a key. */
   account(key: unknown, view: View | undefined): Account;
@@ -174,4 +180,8 @@ export function neverFits({ store, view }: Target, cost: number): boolean {
 
 export function isSameKey(key: Pick<Account, 'high' | 'low'>, other: typeof key): boolean {
   return key.low === other.low && key.high === other.high;
+}
+
+export function rankOf(id: string): number {
+  return [...id].reduce((rank, character) => (rank * 31 + character.charCodeAt(0)) % 2 ** 30, 0);
 }

@@ -8,6 +8,7 @@ const MAX_INSERTION_SORT_LENGTH = 8;
 
 /** An order that all threads agree on, so that two of them cannot each hold what the other lacks. */
 function compareCharges({ account: a }: Charge, { account: b }: Charge): number {
+  if (a.store.rank !== b.store.rank) return a.store.rank - b.store.rank;
   if (a.store.id !== b.store.id) return a.store.id < b.store.id ? -1 : 1;
   return a.high - b.high || a.low - b.low;
 }

@@ -1,5 +1,4 @@
 // Waiting on one limiter.
-import { ALGORITHMS } from '../../model/algorithms.js';
 import { andThen, type Eventually } from '../../model/eventually.js';
 import { type Account, type Booking, type Cause, isLocal } from '../../model/store.js';
 import { Charge } from '../charge.js';
@@ -63,17 +62,19 @@ function bookAndJoin(queues: Queues, waiter: Waiter): Eventually<void> {
 /** Gives the result itself if there is no need to wait. */
 export function acquire<T>(account: Account, wait: Wait, toResult: ToResult<T>): Eventually<T> {
   const { store } = account;
+  const queues = queuesOf(store);
+  if (!queues.isPaced && !store.isClosed && isLocal(account) && !queues.has(account) && !account.isAwaited()) {
+    const charge = new Charge(account, wait.cost);
+    if (charge.tryAtOnce()) return toResult(charge);
+  }
+  return enqueue(queues, account, wait, toResult);
+}
+
+function enqueue<T>(queues: Queues, account: Account, wait: Wait, toResult: ToResult<T>): Promise<T> {
   const rejection = certainRejection(account, wait.cost);
   if (rejection !== undefined) throw reject(rejection, account, wait.cost, wait.timeoutMs);
-  const queues = queuesOf(store);
-  const isPaced = ALGORITHMS[store.spec.kind].paces;
-  if (!isPaced && isLocal(account) && queues.find(account, false) === undefined && !account.isAwaited()) {
-    const answer = account.take(wait.cost, false);
-    if (answer.allowed) return toResult(new Charge(account, wait.cost).accept(answer).count());
-  }
-
   const waiter = new SingleWaiter(wait, account, toResult);
-  if (isPaced) {
+  if (queues.isPaced) {
     if (bookAndJoin(queues, waiter) instanceof Promise) waiter.park();
   } else {
     const queue = queues.open(account);

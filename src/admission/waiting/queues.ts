@@ -1,4 +1,5 @@
 // Finds the queue for a key. Waiters queue only with those under the same numbers, so a lower view holds up no higher one.
+import { ALGORITHMS } from '../../model/algorithms.js';
 import { type Account, isSameKey, type Store } from '../../model/store.js';
 import { PacedQueue } from './paced-queue.js';
 import { Queue, type QueueOwner } from './queue.js';
@@ -14,6 +15,8 @@ function serves({ account }: Queue, wanted: Account): boolean {
 
 export class Queues implements QueueOwner {
   waiting = 0;
+  /** Whether `acquire` books a place. */
+  readonly isPaced: boolean;
   /** By half of the key's hash, which as a small integer is quick to look up. */
   readonly #byHash = new Map<number, Queue[]>();
   /** How many wait at each priority but 0, which keeps the usual waiter out of this map. */
@@ -22,6 +25,7 @@ export class Queues implements QueueOwner {
 
   constructor(store: Store) {
     this.#store = store;
+    this.isPaced = ALGORITHMS[store.spec.kind].paces === true;
   }
 
   count({ wait: { priority } }: Waiter, change: 1 | -1): void {
@@ -50,7 +54,13 @@ export class Queues implements QueueOwner {
 
   /** On a leaky bucket `acquire` waits in the paced queue, and `acquireAll` in the other. */
   find(account: Account, isPaced: boolean): Queue | undefined {
-    return this.#byHash.get(account.high)?.find((queue) => queue.isPaced === isPaced && serves(queue, account));
+    for (const queue of this.#byHash.get(account.high) ?? [])
+      if (queue.isPaced === isPaced && serves(queue, account)) return queue;
+    return undefined;
+  }
+
+  has(account: Account): boolean {
+    return this.#byHash.size > 0 && this.find(account, false) !== undefined;
   }
 
   open(account: Account): Queue {

@@ -3,6 +3,7 @@ import { invalidOption, parseChoice, parseOptions } from '../../model/input.js';
 import type { Grant } from '../../model/types.js';
 import { type CheckedRule, parseRules } from '../../rules/rules.js';
 import type { ProxySetting } from '../addresses/finder.js';
+import { inLowerCase } from '../exchange.js';
 import { grantOn } from '../grant-of.js';
 import { parseSettings, type Settings } from '../options.js';
 import { PROBLEM_MEDIA_TYPE, problemJson, refusalStatus, withRefusalStatus } from '../response/refusal.js';
@@ -55,7 +56,7 @@ class FastifyExchange extends NodeExchange<FastifyRequest, FastifyReply> {
   }
 
   override setHeader(name: string, value: string): void {
-    this.response.header(name, value).hijack = hijackWithHeaders;
+    this.response.header(inLowerCase(name), value).hijack = hijackWithHeaders;
   }
 
   /** Fastify drops a stream that is sent to a closed HTTP/2 request, and never ends the response. */

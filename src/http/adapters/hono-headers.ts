@@ -1,6 +1,6 @@
 // Headers on a Hono context. A response that was not made through the context lacks those that were set on it.
 import type { Context } from 'hono';
-import { exchangesOn } from '../exchange.js';
+import { exchangesOn, inLowerCase } from '../exchange.js';
 import { writeHeaders } from '../response/headers.js';
 
 /** The headers that every `rateLimit` has set on a request. Reading them back from Hono would make a Response. */
@@ -13,8 +13,8 @@ export function getOwnHeader(c: Marked, name: string): unknown {
 
 export function setOwnHeader(c: Marked, name: string, value: string): void {
   c[WRITTEN] ??= new Map();
-  c[WRITTEN].set(name, value);
-  c.header(name, value);
+  c[WRITTEN].set(inLowerCase(name), value);
+  c.header(inLowerCase(name), value);
 }
 
 export function hasOwnHeaders(c: Marked, { headers }: Response): boolean {

@@ -3,7 +3,7 @@ import { Socket } from 'node:net';
 import type { ProxySetting } from '../addresses/finder.js';
 import { type EndListener, Exchange, type HeaderTarget, OWN_PROXY_SETTING } from '../exchange.js';
 import type { Settings } from '../options.js';
-import { closeListenersOf, holdingBack, isDisconnected, type NodeSocket } from './sockets.js';
+import { holdingBack, isDisconnected, type NodeSocket, offSocketClose, onSocketClose } from './sockets.js';
 
 export interface NodeRequest {
   readonly headers: object;
@@ -33,6 +33,7 @@ export class NodeExchange<Request extends object = object, Response = unknown> e
   protected readonly outgoing: NodeResponse;
   readonly #response: Response;
   #isPiped = false;
+  #hasSourceEnded = false;
   protected listener: EndListener | undefined;
   #handling: PromiseLike<unknown> | undefined;
   #hasClosed = false;
@@ -99,14 +100,20 @@ export class NodeExchange<Request extends object = object, Response = unknown> e
       listener();
       return () => {};
     }
-    const listeners = socket ? closeListenersOf(socket) : new Set();
-    const close = () => listeners.delete(close) && listener();
-    listeners.add(close);
-    outgoing.on('finish', close).on('close', close);
-    return () => {
-      listeners.delete(close);
+    let isWatching = true;
+    const stop = () => {
+      isWatching = false;
+      if (socket) offSocketClose(socket, close);
       outgoing.off('finish', close).off('close', close);
     };
+    const close = () => {
+      if (!isWatching) return;
+      stop();
+      listener();
+    };
+    if (socket) onSocketClose(socket, close);
+    outgoing.on('finish', close).on('close', close);
+    return stop;
   }
 
   /** A response whose client has left emits nothing when it is ended, so the calls themselves are watched. */
@@ -115,19 +122,11 @@ export class NodeExchange<Request extends object = object, Response = unknown> e
     this.listener = listener;
     if (outgoing.writableEnded) return void listener.onEnd(this.status);
     const { end, destroy } = outgoing;
-    const closeListeners = socket && closeListenersOf(socket);
-    let hasSourceEnded = false;
+    const onClose = () => this.#onClosed();
     const onEnd = (status: number | undefined) => {
-      closeListeners?.delete(onClose);
+      if (socket) offSocketClose(socket, onClose);
       return listener.onEnd(status);
     };
-    const onClose = () => {
-      this.#hasClosed = true;
-      if (hasSourceEnded) return onFinish();
-      listener.onClientLeft();
-      this.watchHandling();
-    };
-    const onFinish = () => void onEnd(outgoing.statusCode);
     outgoing.end = (...parameters: unknown[]) => {
       const ownSocket = onEnd(outgoing.statusCode) && outgoing.stream === undefined && outgoing.socket;
       if (ownSocket instanceof Socket) return holdingBack(ownSocket, () => end.apply(outgoing, parameters as []));
@@ -140,18 +139,27 @@ export class NodeExchange<Request extends object = object, Response = unknown> e
       return destroy.apply(outgoing, parameters as []);
     };
     // Earlier middleware can end it by a method of its own. A pipe breaks when the client leaves, and never calls `end`.
-    outgoing.on('finish', () => this.#hasClosed || socket?.destroyed || onFinish());
-    outgoing.on('pipe', (source: EventEmitter & { writableEnded?: boolean; destroyed?: boolean }) => {
-      this.#isPiped = true;
-      const onSourceEnd = () => {
-        hasSourceEnded = true;
-        if (this.#hasClosed) onFinish();
-      };
-      if (source.writableEnded || source.destroyed) onSourceEnd();
-      else source.once('finish', onSourceEnd).once('close', onSourceEnd);
-    });
+    outgoing.on('finish', () => this.#hasClosed || socket?.destroyed || onEnd(outgoing.statusCode));
+    outgoing.on('pipe', (source) => this.#onPipe(source));
     if (socket?.destroyed) onClose();
-    else closeListeners?.add(onClose);
+    else if (socket) onSocketClose(socket, onClose);
+  }
+
+  #onPipe(source: EventEmitter & { writableEnded?: boolean; destroyed?: boolean }): void {
+    this.#isPiped = true;
+    const onSourceEnd = () => {
+      this.#hasSourceEnded = true;
+      if (this.#hasClosed) this.#onClosed();
+    };
+    if (source.writableEnded || source.destroyed) onSourceEnd();
+    else source.once('finish', onSourceEnd).once('close', onSourceEnd);
+  }
+
+  #onClosed(): void {
+    this.#hasClosed = true;
+    if (this.#hasSourceEnded) return void this.listener?.onEnd(this.outgoing.statusCode);
+    this.listener?.onClientLeft();
+    this.watchHandling();
   }
 
   /** Takes what the handler returned. Once the client has left, the settling of a promise is the handler's end. */

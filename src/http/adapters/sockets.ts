@@ -34,16 +34,26 @@ export function holdingBack<T>(socket: Socket, write: () => T): T {
   return write();
 }
 
-const listenersBySocket = new WeakMap<object, Set<() => void>>();
+/** An array on the socket itself. A Set in a WeakMap costs each request a new table, and slows every collection. */
+const CLOSE_LISTENERS = Symbol('weirgate.closeListeners');
+type Watched = EventEmitter & { [CLOSE_LISTENERS]?: (() => void)[] };
 
 /** One listener a socket, however many requests it carries. */
-export function closeListenersOf(socket: EventEmitter): Set<() => void> {
-  const known = listenersBySocket.get(socket);
-  if (known !== undefined) return known;
-  const listeners = new Set<() => void>();
-  listenersBySocket.set(socket, listeners);
-  socket.once('close', () => {
-    for (const listener of listeners) listener();
-  });
-  return listeners;
+export function onSocketClose(socket: Watched, listener: () => void): void {
+  if (socket[CLOSE_LISTENERS] === undefined) {
+    socket[CLOSE_LISTENERS] = [listener];
+    socket.once('close', callCloseListeners);
+  } else socket[CLOSE_LISTENERS].push(listener);
+}
+
+function callCloseListeners(this: Watched): void {
+  for (const listener of this[CLOSE_LISTENERS]?.splice(0) ?? []) listener();
+}
+
+export function offSocketClose(socket: Watched, listener: () => void): void {
+  const listeners = socket[CLOSE_LISTENERS] ?? [];
+  const index = listeners.indexOf(listener);
+  if (index < 0) return;
+  listeners[index] = listeners[listeners.length - 1];
+  listeners.pop();
 }

@@ -4,11 +4,11 @@ import { STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { clearTimeout, setTimeout } from '../../clock/timers.js';
-import { type EndListener, Exchange, OWN_PROXY_SETTING } from '../exchange.js';
+import { type EndListener, Exchange, inLowerCase, OWN_PROXY_SETTING } from '../exchange.js';
 import type { Settings } from '../options.js';
 import { PROBLEM_MEDIA_TYPE, problemJson, refusalStatus } from '../response/refusal.js';
 import { type Next, runGate } from './middleware.js';
-import { closeListenersOf, isDisconnected, type NodeSocket } from './sockets.js';
+import { isDisconnected, type NodeSocket, offSocketClose, onSocketClose } from './sockets.js';
 
 const LONGEST_UNANSWERED_MS = 30_000;
 
@@ -18,7 +18,7 @@ class UpgradeExchange extends Exchange<{ headers: object }> {
   readonly frameworkAddress = undefined;
   readonly status = undefined;
   readonly proxySetting = OWN_PROXY_SETTING;
-  readonly headers = new Map<string, string>();
+  readonly headers = new Map<string, [name: string, value: string]>();
 
   constructor(settings: Settings, request: { headers: object }, socket: Duplex) {
     super(settings, request);
@@ -38,17 +38,17 @@ class UpgradeExchange extends Exchange<{ headers: object }> {
   }
 
   getHeader(name: string): unknown {
-    return this.headers.get(name);
+    return this.headers.get(name)?.[1];
   }
 
   setHeader(name: string, value: string): void {
-    this.headers.set(name, value);
+    this.headers.set(inLowerCase(name), [name, value]);
   }
 
   onClose(listener: () => void): () => void {
-    const listeners = closeListenersOf(this.socket).add(listener);
-    if (this.socket.destroyed && listeners.delete(listener)) listener();
-    return () => void listeners.delete(listener);
+    if (this.socket.destroyed) listener();
+    else onSocketClose(this.socket, listener);
+    return () => offSocketClose(this.socket, listener);
   }
 
   /** A permit lasts as long as the socket. Nobody reads or closes one that the app never answers, so that is seen to here. */
@@ -71,7 +71,7 @@ class UpgradeExchange extends Exchange<{ headers: object }> {
 async function refuse(exchange: UpgradeExchange): Promise<void> {
   const { socket, headers } = exchange;
   const [status, body] = [refusalStatus(exchange), problemJson(exchange)];
-  const fields = [...headers, ['Content-Type', PROBLEM_MEDIA_TYPE], ['Content-Length', body.length]];
+  const fields = [...headers.values(), ['Content-Type', PROBLEM_MEDIA_TYPE], ['Content-Length', body.length]];
   const head = [`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...fields.map((field) => field.join(': '))];
   socket.end(`${head.join('\r\n')}\r\nConnection: close\r\n\r\n${body}`, () => socket.destroy());
 }

@@ -12,6 +12,10 @@ const MAX_HOPS = 100;
 const UNKNOWN_KEY = addressKey(undefined, 0);
 const LOOPBACK = ['127.0.0.1', '::1'];
 
+/** On the socket, which is quicker than a WeakMap. The address is kept too, since a proxy's carries many clients. */
+const LAST_KEY = Symbol('weirgate.lastKey');
+type Remembering = { [LAST_KEY]?: { address: string | undefined; subnetBits: number; key: string } };
+
 function trustRanges(given: unknown): Trust {
   const ranges = typeof given === 'string' ? given.split(',').map((range) => range.trim()) : given;
   try {
@@ -60,8 +64,6 @@ export class AddressFinder {
   readonly #subnetBits: number;
   #watchesProxySetting: boolean;
   #isFirstRequest = true;
-  /** The address is kept too, since a proxy's connection carries many clients. */
-  readonly #lastBySocket = new WeakMap<object, { address: string | undefined; key: string }>();
 
   constructor(trustProxy: unknown, ipv6Subnet: unknown) {
     const given = fromBooleanText(trustProxy);
@@ -127,12 +129,12 @@ export class AddressFinder {
   }
 
   keyOf(origin: Origin): string {
-    const { socket } = origin;
+    const socket: Remembering | undefined = origin.socket;
     const address = this.#addressOf(origin);
-    const last = socket && this.#lastBySocket.get(socket);
-    if (last !== undefined && last.address === address) return last.key;
+    const last = socket?.[LAST_KEY];
+    if (last !== undefined && last.address === address && last.subnetBits === this.#subnetBits) return last.key;
     const key = addressKey(address, this.#subnetBits);
-    if (socket !== undefined) this.#lastBySocket.set(socket, { address, key });
+    if (socket !== undefined) socket[LAST_KEY] = { address, subnetBits: this.#subnetBits, key };
     return key;
   }
 }

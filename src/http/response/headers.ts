@@ -1,6 +1,6 @@
 // Retry-After, and the RateLimit fields in their three styles.
 import { isAnyRefused } from '../../admission/claims/local.js';
-import { type Exchange, exchangesUpTo, type HeaderTarget } from '../exchange.js';
+import { type Exchange, exchangesUpTo, type HeaderTarget, inLowerCase } from '../exchange.js';
 import { ListItems, listItemsOf, MAX_FIELD_INTEGER } from './list-items.js';
 import { type AnsweredRule, isUsedUp, knowsQuota, resetMsOf, UNKNOWN_WAIT_MS } from './quota.js';
 
@@ -34,7 +34,7 @@ function writeSingleValues(exchange: Exchange, target: HeaderTarget, style: 'dra
   const names = SINGLE_VALUE_NAMES[style];
   const { allowed, capacity, remaining } = tightest.answer;
   // Another middleware on this request may have had a tighter rule.
-  const shown = target.getHeader(names.remaining);
+  const shown = target.getHeader(inLowerCase(names.remaining));
   if (allowed && shown !== undefined && Number(shown) <= remaining) return;
   const resetMs = resetMsOf(exchange, tightest) + (style === 'legacy' ? Date.now() : 0);
   target.setHeader(names.limit, `${capacity}`);
@@ -54,9 +54,9 @@ function itemsWithUnusedName(exchange: Exchange, charge: AnsweredRule, policies:
 
 /** Adds to the lists of any other middleware on this request. */
 function writeLists(exchange: Exchange, target: HeaderTarget): void {
-  const policiesBefore = `${target.getHeader('RateLimit-Policy') || ''}`;
+  const policiesBefore = `${target.getHeader('ratelimit-policy') || ''}`;
   let policies = policiesBefore;
-  let states = `${target.getHeader('RateLimit') || ''}`;
+  let states = `${target.getHeader('ratelimit') || ''}`;
   for (const charge of exchange.charges) {
     if (!knowsQuota(charge)) continue;
     const items = itemsWithUnusedName(exchange, charge, policies);
@@ -84,7 +84,7 @@ function writeRetryAfter(target: HeaderTarget, retryAfterMs: number): void {
   const seconds = wholeSeconds(retryAfterMs || UNKNOWN_WAIT_MS);
   target.setHeader('Retry-After', `${seconds}`);
   // Retry-After may not be earlier than a `t`, whichever middleware wrote it, and `t` is optional.
-  const states = target.getHeader('RateLimit');
+  const states = target.getHeader('ratelimit');
   if (!states) return;
   const withoutLater = `${states}`.replace(STRING_OR_RESET, (text, reset) => (Number(reset) > seconds ? '' : text));
   target.setHeader('RateLimit', withoutLater);

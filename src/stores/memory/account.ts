@@ -1,10 +1,12 @@
 // The kernel's verbs for one key, with their results read out of the seat into values.
 import * as codes from '../../../assembly/codes.js';
 import * as layout from '../../../assembly/layout.js';
+import { checkKey } from '../../model/input.js';
 import type { View } from '../../model/spec.js';
 import type { Answer, Booking, Cause, LocalAccount, Receipt, Store, Turn } from '../../model/store.js';
 import type { Key } from '../../model/types.js';
-import { type Engine, NO_RECEIPT } from './engine/engine.js';
+import { type Engine, type KeyHash, NO_RECEIPT } from './engine/engine.js';
+import { hasSecondThread } from './engine/seats.js';
 import { isTurnNoted, ThreadTurn } from './threads/turn.js';
 import type { Watchers } from './threads/watchers.js';
 import type { Tracker } from './tracking/tracker.js';
@@ -27,8 +29,7 @@ export interface AccountStore extends Store {
   readonly tracker: Tracker | undefined;
 }
 
-function causeOf(outcome: number): Cause | undefined {
-  if ((outcome & PASSED) !== 0) return undefined;
+function causeOf(outcome: number): Cause {
   if ((outcome & codes.NEVER_FITS) !== 0) return 'tooHigh';
   if ((outcome & TABLE_FULL) !== 0) return 'full';
   if ((outcome & codes.EARLY) !== 0) return 'notDue';
@@ -36,24 +37,46 @@ function causeOf(outcome: number): Cause | undefined {
 }
 
 export class MemoryAccount implements LocalAccount {
-  readonly store: AccountStore;
-  readonly view: View | undefined;
-  readonly key: Key | undefined;
-  readonly high: number;
-  readonly low: number;
+  // One is made for each call. Declared fields and no # members leave V8 a constructor that it inlines.
+  declare readonly store: AccountStore;
+  declare readonly view: View | undefined;
+  declare readonly key: Key | undefined;
+  declare private isHashed: boolean;
+  declare private hashHigh: number;
+  declare private hashLow: number;
 
   constructor(store: AccountStore, key: unknown, view: View | undefined) {
-    const { high, low } = store.engine.identify(key);
+    checkKey(key);
     this.store = store;
     this.view = view;
     this.key = key as Key | undefined;
-    this.high = high;
-    this.low = low;
+    this.isHashed = false;
+    this.hashHigh = this.hashLow = 0;
   }
 
-  #run(verb: number, amount: number): number {
+  get high(): number {
+    if (!this.isHashed) this.keepHash(this.store.engine.identify(this.key));
+    return this.hashHigh;
+  }
+
+  get low(): number {
+    if (!this.isHashed) this.keepHash(this.store.engine.identify(this.key));
+    return this.hashLow;
+  }
+
+  private keepHash({ high, low }: KeyHash): void {
+    this.isHashed = true;
+    this.hashHigh = high;
+    this.hashLow = low;
+  }
+
+  /** The first call hashes the key on its way. */
+  private run(verb: number, amount: number): number {
     const { engine } = this.store;
-    return engine.run(verb, engine.select(this), amount, this.viewFor(amount));
+    if (this.isHashed) return engine.run(verb, engine.select(this), amount, this.viewFor(amount));
+    const outcome = engine.runOn(verb, this.key, amount, this.viewFor(amount));
+    this.keepHash(engine.lastHash());
+    return outcome;
   }
 
   /** The numbers that the kernel judges this cost by. */
@@ -61,32 +84,32 @@ export class MemoryAccount implements LocalAccount {
     return this.view;
   }
 
-  get #resetCountIndex(): number {
+  private get resetCountIndex(): number {
     return (layout.RESET_COUNTS >> 2) + (this.low & (layout.RESET_COUNT_SLOTS - 1));
   }
 
   /** Changes with each `clear`, and each `reset` of this key or a few others. Only a test's `resetAll` clears permits. */
-  #era(): number {
+  private era(): number {
     const { engine, holdsPermits } = this.store;
     engine.settingsVersion();
-    const resets = holdsPermits ? 0 : engine.views.ints[this.#resetCountIndex];
+    const resets = holdsPermits ? 0 : engine.views.ints[this.resetCountIndex];
     return ((resets << EPOCH_BITS) | engine.ints[layout.EPOCH >> 2]) & SMALL_INTEGER;
   }
 
   /** For the charge that the kernel has just made. */
-  #receipt(amount: number): Receipt {
+  private receipt(amount: number): Receipt {
     const { engine, holdsPermits } = this.store;
     const settings = engine.ints[layout.SEEN_SETTINGS >> 2];
     if (holdsPermits) {
       engine.floats[layout.PERMITS_HELD >> 3] += amount;
-      return { account: this, stamp: codes.NO_STAMP, life: 0, position: -1, settings, era: this.#era() };
+      return { account: this, stamp: codes.NO_STAMP, life: 0, position: -1, settings, era: this.era() };
     }
     const { stamp, life, position } = engine.lastCharge();
     return { account: this, stamp, life, position, settings, era: undefined };
   }
 
   /** The kernel keeps no life for it, which leaves the key packed. */
-  #packedReceipt(era: number): Receipt {
+  private packedReceipt(era: number): Receipt {
     const { engine, spec } = this.store;
     const restTicks = spec.kind === 'fixedWindow' ? engine.floats[layout.REST_TICKS >> 3] : 0;
     const stamp = engine.floats[layout.MOMENT >> 3] + restTicks;
@@ -94,33 +117,45 @@ export class MemoryAccount implements LocalAccount {
     return { account: this, stamp, life: codes.ANY_LIFE, position: -Infinity, settings, era };
   }
 
-  #ask(verb: number, cost: number, packedEra?: number): Answer {
+  private ask(verb: number, cost: number, packedEra?: number): Answer {
     const { engine, holdsPermits } = this.store;
-    const outcome = this.#run(verb, cost);
+    const outcome = this.run(verb, cost);
     const allowed = (outcome & PASSED) !== 0;
-    if (!allowed && this.store.freePermitsOfEnded()) return this.#ask(verb, cost);
-    const { capacity, remaining, retryAfterMs, resetAfterMs } = engine.lastDecision(outcome);
-    let retryAtMs = 0;
-    if (!allowed || verb === BOOK) retryAtMs = holdsPermits ? Infinity : engine.lastRetryAtMs();
+    if (!allowed && this.store.freePermitsOfEnded()) return this.ask(verb, cost);
     let receipt: Receipt | undefined;
     if (allowed && (verb & DRY) === 0)
-      receipt = packedEra === undefined ? this.#receipt(cost) : this.#packedReceipt(packedEra);
-    const cause = causeOf(outcome);
-    return { allowed, capacity, remaining, retryAfterMs, resetAfterMs, cause, retryAtMs, receipt, fallback: undefined };
+      receipt = packedEra === undefined ? this.receipt(cost) : this.packedReceipt(packedEra);
+    return {
+      allowed,
+      capacity: engine.lastCapacity(),
+      remaining: engine.lastRemaining(outcome),
+      retryAfterMs: engine.lastWaitMs(layout.RETRY_TICKS),
+      resetAfterMs: engine.lastWaitMs(layout.REST_TICKS),
+      cause: allowed ? undefined : causeOf(outcome),
+      retryAtMs: allowed && verb !== BOOK ? 0 : holdsPermits ? Infinity : engine.lastRetryAtMs(),
+      receipt,
+      fallback: undefined,
+    };
+  }
+
+  tryPermit(cost: number): Receipt | undefined {
+    if ((this.run(TAKE, cost) & PASSED) === 0) return undefined;
+    this.store.engine.count(true);
+    return this.receipt(cost);
   }
 
   fits(cost: number): boolean {
-    return (this.#run(TAKE | DRY, cost) & PASSED) !== 0;
+    return (this.run(TAKE | DRY, cost) & PASSED) !== 0;
   }
 
   peek(cost: number): Answer {
-    return this.#ask(TAKE | DESCRIBED | DRY, cost);
+    return this.ask(TAKE | DESCRIBED | DRY, cost);
   }
 
   take(cost: number, locksOut: boolean, isFinal = false): Answer {
     const verb = TAKE | DESCRIBED | (locksOut ? LOCKS_OUT : 0);
     const staysPacked = isFinal && this.view === undefined && this.store.packsKeys;
-    const answer = staysPacked ? this.#ask(verb, cost, this.#era()) : this.#ask(verb | REFUNDABLE, cost);
+    const answer = staysPacked ? this.ask(verb, cost, this.era()) : this.ask(verb | REFUNDABLE, cost);
     if (!answer.allowed) this.store.tracker?.noteLockout(this.key);
     return answer;
   }
@@ -128,12 +163,12 @@ export class MemoryAccount implements LocalAccount {
   /** What counts against the key now. It can be more than the limit. */
   used(): number {
     this.store.freePermitsOfEnded();
-    this.#run(TAKE | DESCRIBED | DRY, 0);
+    this.run(TAKE | DESCRIBED | DRY, 0);
     return this.store.engine.lastUsed();
   }
 
   charge(amount: number): Receipt | undefined {
-    const receipt = (this.#run(CHARGE | REFUNDABLE, amount) & PASSED) === 0 ? undefined : this.#receipt(amount);
+    const receipt = (this.run(CHARGE | REFUNDABLE, amount) & PASSED) === 0 ? undefined : this.receipt(amount);
     this.notify();
     return receipt;
   }
@@ -141,7 +176,7 @@ export class MemoryAccount implements LocalAccount {
   /** Without a receipt it comes off whatever counts now. */
   refund(amount: number, receipt?: Receipt, held = amount): void {
     const { engine, holdsPermits } = this.store;
-    if (receipt?.era !== undefined && receipt.era !== this.#era()) return;
+    if (receipt?.era !== undefined && receipt.era !== this.era()) return;
     // After an `update`, nothing tells how fast a bucket has drained since the charge.
     const isRateKnown = holdsPermits || held === Infinity || receipt?.settings === engine.settingsVersion();
     engine.refund(this, amount, receipt ?? NO_RECEIPT, isRateKnown ? held : 0, this.view);
@@ -151,7 +186,7 @@ export class MemoryAccount implements LocalAccount {
 
   /** False if the table has no room for the key. */
   block(durationMs: number): boolean {
-    const hasRoom = (this.#run(BLOCK, durationMs * layout.TICKS_PER_MS) & TABLE_FULL) === 0;
+    const hasRoom = (this.run(BLOCK, durationMs * layout.TICKS_PER_MS) & TABLE_FULL) === 0;
     this.store.tracker?.noteBlock(this.key, this);
     this.notify();
     return hasRoom;
@@ -162,16 +197,16 @@ export class MemoryAccount implements LocalAccount {
     this.store.tracker?.noteReset(this);
     // Before, so that an earlier charge's refund stays away from later ones, and after, for a charge made meanwhile.
     const { ints } = this.store.engine.views;
-    Atomics.add(ints, this.#resetCountIndex, 1);
-    this.#run(RESET, 0);
-    Atomics.add(ints, this.#resetCountIndex, 1);
+    Atomics.add(ints, this.resetCountIndex, 1);
+    this.run(RESET, 0);
+    Atomics.add(ints, this.resetCountIndex, 1);
     this.notify();
   }
 
   book(cost: number, queuedCost: number, deadlineMs: number): Booking {
     const { engine, clock } = this.store;
     engine.floats[layout.BOOKED >> 3] = queuedCost;
-    const answer = this.#ask(BOOK, cost);
+    const answer = this.ask(BOOK, cost);
     if (answer.receipt === undefined) return answer;
     if (answer.retryAtMs <= deadlineMs || answer.retryAtMs <= clock.nowMs()) {
       return { ...answer, place: [engine.floats[layout.PLACE >> 3], engine.floats[(layout.PLACE >> 3) + 1]] };
@@ -180,21 +215,21 @@ export class MemoryAccount implements LocalAccount {
     return { ...answer, allowed: false, cause: 'tooLate', receipt: undefined };
   }
 
-  #leave(verb: number, cost: number, queuedCost: number, place: readonly number[], spent: number): Answer {
+  private askToLeave(verb: number, cost: number, queuedCost: number, place: readonly number[], spent: number): Answer {
     const { floats } = this.store.engine;
     floats.set(place, layout.PLACE >> 3);
     floats[layout.PLACE_SPENT >> 3] = spent;
     floats[layout.BOOKED >> 3] = queuedCost;
-    return this.#ask(verb, cost);
+    return this.ask(verb, cost);
   }
 
   leave(cost: number, queuedCost: number, booking: Booking | undefined, spent: number): Answer {
-    return this.#leave(LEAVE, cost, queuedCost, booking?.place ?? AT_THE_FRONT, spent);
+    return this.askToLeave(LEAVE, cost, queuedCost, booking?.place ?? AT_THE_FRONT, spent);
   }
 
   /** Could a caller whose place has come up leave now? */
   peekLeave(cost: number): Answer {
-    return this.#leave(LEAVE | DRY, cost, 0, AT_THE_FRONT, 0);
+    return this.askToLeave(LEAVE | DRY, cost, 0, AT_THE_FRONT, 0);
   }
 
   /** Each `book` and `leave` charges anew for all that the queue has booked, so the latest receipt covers it all. */
@@ -213,7 +248,8 @@ export class MemoryAccount implements LocalAccount {
   }
 
   isAwaited(): boolean {
-    return isTurnNoted(this.store.engine.views.ints, this);
+    const { ints } = this.store.engine.views;
+    return hasSecondThread(ints) && isTurnNoted(ints, this);
   }
 
   openTurn(isPaced: boolean, wake: () => void): Turn {

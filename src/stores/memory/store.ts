@@ -1,10 +1,10 @@
 // Counts in shared memory: one thread's side of one limiter.
 import { COUNTED, DESCRIBED, DRY, LOCKS_OUT, TABLE_FULL, TAKE } from '../../../assembly/codes.js';
-import { holdsPermits } from '../../model/algorithms.js';
+import { ALGORITHMS, holdsPermits } from '../../model/algorithms.js';
 import type { Clock } from '../../model/clock.js';
 import { LimiterError } from '../../model/errors.js';
 import { type EngineChoice, type Limits, type Spec, titleOf, type View } from '../../model/spec.js';
-import type { Answer } from '../../model/store.js';
+import { type Answer, rankOf } from '../../model/store.js';
 import type { Decision, Key, Stats } from '../../model/types.js';
 import { type AccountStore, MemoryAccount } from './account.js';
 import { AdaptiveAccount, AdaptiveLimit } from './adaptive/account.js';
@@ -38,9 +38,11 @@ export class MemoryStore implements AccountStore {
   readonly handle: HandleData;
   readonly spec: Spec;
   readonly id: string;
+  readonly rank: number;
   readonly clock: Clock;
   readonly remote = undefined;
   readonly holdsPermits: boolean;
+  readonly mostLimit: number;
   readonly packsKeys: boolean;
   readonly engineName: 'wasm' | 'js';
   readonly engine: Engine;
@@ -56,8 +58,11 @@ export class MemoryStore implements AccountStore {
     this.handle = handle;
     this.spec = handle.spec;
     this.id = handle.id;
+    this.rank = rankOf(handle.id);
     this.clock = clock;
     this.holdsPermits = holdsPermits(handle.spec);
+    const { keepsEntries, mostLimit } = ALGORITHMS[handle.spec.kind];
+    this.mostLimit = keepsEntries ? handle.spec.ringLength : mostLimit;
     this.packsKeys = packsKeys(handle.spec.kind);
     this.engineName = resolveEngine(choice, handle.memory);
     this.engine = new Engine(handle.spec, handle.memory, clock, this.engineName, {

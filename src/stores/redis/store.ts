@@ -6,7 +6,7 @@ import { nextTurn } from '../../clock/timers.js';
 import type { LimiterError } from '../../model/errors.js';
 import type { RemoteStats } from '../../model/remote-types.js';
 import type { Spec, View } from '../../model/spec.js';
-import type { Answer, Gauge } from '../../model/store.js';
+import { type Answer, type Gauge, rankOf } from '../../model/store.js';
 import type { Decision, Key } from '../../model/types.js';
 import type { MemoryStore } from '../memory/store.js';
 import { type AccountStore, decisionOf, RedisAccount, subjectOf } from './account.js';
@@ -31,9 +31,11 @@ let made = 0;
 export class RedisStore implements AccountStore {
   readonly spec: Spec;
   readonly id = `redis:${made++}`;
+  readonly rank = rankOf(this.id);
   readonly clock = openClock({ kind: 'precise', originMs: sampleOriginMs() });
   readonly remote: { timeoutMs: number; unavailable(): LimiterError };
   readonly holdsPermits: boolean;
+  readonly mostLimit: number;
   readonly local: MemoryStore;
   readonly sender: Sender;
   readonly fallback: Fallback;
@@ -51,6 +53,7 @@ export class RedisStore implements AccountStore {
     if (onFailure === 'local' && permitTtlMs === undefined) sender.refusals = new Refusals(sharedId);
     this.spec = local.spec;
     this.local = local;
+    this.mostLimit = local.mostLimit;
     this.holdsPermits = local.holdsPermits;
     local.multipliesByWorker = false;
     local.addTo('redisUsers', 1);

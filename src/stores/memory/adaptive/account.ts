@@ -61,6 +61,9 @@ export class AdaptiveAccount extends MemoryAccount {
     return { limit, capacity: undefined, resetAtMs: undefined };
   }
 
+  /** Its receipt needs the numbers. */
+  override tryPermit(): undefined {}
+
   override take(cost: number, locksOut: boolean): Answer {
     const answer = super.take(cost, locksOut);
     const { receipt, capacity, remaining } = answer;

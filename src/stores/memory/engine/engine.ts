@@ -3,7 +3,7 @@
 import { threadId } from 'node:worker_threads';
 import * as codes from '../../../../assembly/codes.js';
 import * as layout from '../../../../assembly/layout.js';
-import { holdsPermits } from '../../../model/algorithms.js';
+import { ALGORITHMS, holdsPermits } from '../../../model/algorithms.js';
 import type { Clock } from '../../../model/clock.js';
 import type { Limits, Spec, View } from '../../../model/spec.js';
 import type { ChargeId } from '../../../model/store.js';
@@ -30,6 +30,8 @@ export interface KeyHash {
 export const NO_RECEIPT: ChargeId = { stamp: codes.NO_STAMP, life: 0, position: -Infinity };
 
 const NOT_GIVEN = -1;
+/** So long ago that it raises no time. */
+const NO_READING_MS = -1e15;
 /** See assembly/algorithms/fixed-window.ts. */
 const GIVEN_END_MARK = 0.5;
 const EPOCHS = layout.EPOCH_LABELS * layout.SWEEP_SLICES;
@@ -60,6 +62,7 @@ export class Engine {
   readonly #spec: Spec;
   readonly #seat: number;
   readonly #keepsTime: boolean;
+  readonly #drains: boolean;
   readonly #reportFull: () => void;
 
   constructor(spec: Spec, memory: Memory, clock: Clock, name: 'wasm' | 'js', options: EngineOptions = {}) {
@@ -83,6 +86,7 @@ export class Engine {
     this.#spec = spec;
     this.#seat = seat;
     this.#keepsTime = !holdsPermits(spec);
+    this.#drains = ALGORITHMS[spec.kind].frees === 'evenly';
   }
 
   #readClock(): void {
@@ -105,7 +109,7 @@ export class Engine {
     const isText = typeof key === 'string' && isShort(key);
     const form = isText ? this.#textKernel?.identifyText(key, key.length) : undefined;
     if (form === undefined || form === codes.NOT_READ) this.#kernel.identify(this.stage(key));
-    return { low: this.ints[layout.HASH_LOW >> 2], high: this.ints[layout.HASH_HIGH >> 2] };
+    return this.lastHash();
   }
 
   /** Returns the modifier that tells the kernel of it. */
@@ -157,11 +161,20 @@ export class Engine {
 
   /** `held` is what the charge still amounts to. */
   refund(hash: KeyHash, amount: number, charge: ChargeId, held: number, view?: View): void {
+    const form = this.select(hash);
     this.floats[layout.RECEIPT_STAMP >> 3] = charge.stamp;
     this.ints[layout.RECEIPT_LIFE >> 2] = charge.life;
     this.floats[layout.RECEIPT_POSITION >> 3] = charge.position;
     this.floats[layout.RECEIPT_HELD >> 3] = held;
-    this.run(codes.REFUND, this.select(hash), amount, view);
+    this.floats[layout.AMOUNT >> 3] = amount;
+    // Only a bucket's refund depends on the time. The others go by the latest that any call has read.
+    if (this.#drains || charge.stamp === codes.NO_STAMP) this.#readClock();
+    else this.#readingMs[0] = NO_READING_MS;
+    this.#kernel.run(codes.REFUND | this.#stageView(view), form);
+  }
+
+  lastHash(): KeyHash {
+    return { low: this.ints[layout.HASH_LOW >> 2], high: this.ints[layout.HASH_HIGH >> 2] };
   }
 
   lastCharge(): ChargeId {
@@ -182,20 +195,27 @@ export class Engine {
     return (this.floats[layout.MOMENT >> 3] + this.floats[layout.RETRY_TICKS >> 3]) / layout.TICKS_PER_MS;
   }
 
+  lastCapacity(): number {
+    return this.floats[layout.CALL_CAPACITY >> 3];
+  }
+
+  lastRemaining(outcome: number): number {
+    const room = this.lastCapacity() - this.lastUsed();
+    return room > 0 && (outcome & codes.BLOCKED) === 0 ? room : 0;
+  }
+
   lastDecision(outcome: number): Decision {
-    const { floats } = this;
-    const capacity = floats[layout.CALL_CAPACITY >> 3];
-    const room = capacity - floats[layout.USED >> 3];
     return {
       allowed: (outcome & codes.PASSED) !== 0,
-      capacity,
-      remaining: room > 0 && (outcome & codes.BLOCKED) === 0 ? room : 0,
-      retryAfterMs: this.#waitMs(floats[layout.RETRY_TICKS >> 3]),
-      resetAfterMs: this.#waitMs(floats[layout.REST_TICKS >> 3]),
+      capacity: this.lastCapacity(),
+      remaining: this.lastRemaining(outcome),
+      retryAfterMs: this.lastWaitMs(layout.RETRY_TICKS),
+      resetAfterMs: this.lastWaitMs(layout.REST_TICKS),
     };
   }
 
-  #waitMs(ticks: number): number {
+  lastWaitMs(field: number): number {
+    const ticks = this.floats[field >> 3];
     if (ticks === 0 || !this.#keepsTime) return 0;
     return Math.ceil((this.clock.canGoBack ? ticks + this.#ticksBehind() : ticks) / layout.TICKS_PER_MS);
   }
