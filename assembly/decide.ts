@@ -1,21 +1,26 @@
 // The kernel's entry points for one key.
-import { hashKey, loadFloat, loadInt, payloadOf, seat, storeInt } from 'machine';
+import { algorithm, hashKey, loadFloat, loadInt, payloadOf, seat, storeInt } from 'machine';
 import { describePacked, NOT_PACKED, packedCapacity, packedUnused, packedUse } from './algorithms/packed';
+import * as permits from './algorithms/permits';
+import * as slidingWindow from './algorithms/sliding-window';
 import {
   COUNTED,
   DENIED,
   DESCRIBED,
+  FIXED_WINDOW,
   FORM_UNITS_MASK,
   HASHED_FORM,
   LOCKS_OUT,
   NO_KEY_FORM,
   PASSED,
+  PERMITS,
   REFUND,
   RESET,
   RETRY,
   TABLE_FULL,
   TAKE,
   VERB_MASK,
+  VIEWED,
   WRITES,
 } from './codes';
 import {
@@ -75,7 +80,10 @@ export function decide(verb: i32, guessedCell: i32): i32 {
   let outcome = RETRY;
   if (guessedCell !== NO_CELL) {
     const word = wordAt(guessedCell);
-    if (isPacked(word) && ((verb & ~DESCRIBED) | COUNTED) === TRY_ACQUIRE)
+    if (algorithm > FIXED_WINDOW) {
+      if (isPacked(word) && changesInPlace(verb, guessedCell, word)) outcome = PASSED | WRITES;
+      else outcome = tryOnce(verb, guessedCell, word);
+    } else if (isPacked(word) && ((verb & ~DESCRIBED) | COUNTED) === TRY_ACQUIRE)
       outcome = takePacked(verb, guessedCell, word);
     else outcome = tryOnce(verb, guessedCell, word);
   }
@@ -98,11 +106,16 @@ function tryOnce(verb: i32, cell: i32, word: i64): i32 {
   return verb === TRY_ACQUIRE ? update(TRY_ACQUIRE, cell, word) : update(verb, cell, word);
 }
 
+/** By the hash of the key that is being decided. */
+function ownPayloadOf(word: i64): f64 {
+  return payloadOf(word, seat + HASH_LOW);
+}
+
 /** Charges a packed key in place. Whatever would need a record is left to `transact`. */
 function takePacked(verb: i32, cell: i32, word: i64): i32 {
   if (!hasKeysHash(cell)) return RETRY;
   const now = readTime();
-  const payload = payloadOf(word, seat + HASH_LOW);
+  const payload = ownPayloadOf(word);
   const unused = packedUnused(payload);
   const use = packedUse(payload, unused, loadFloat(seat + AMOUNT));
   if (use === NOT_PACKED || isCleared(word)) return RETRY;
@@ -112,4 +125,18 @@ function takePacked(verb: i32, cell: i32, word: i64): i32 {
   } else if (loadFloat(BLOCK_FOR_TICKS) !== 0 || wordAt(cell) !== word) return RETRY;
   if ((verb & DESCRIBED) !== 0) describePacked(unused, use, passes, now);
   return passes ? PASSED | WRITES : DENIED;
+}
+
+/** Takes from a packed sliding window, or takes or returns packed permits, where that plainly succeeds. */
+function changesInPlace(verb: i32, cell: i32, word: i64): boolean {
+  const amount = loadFloat(seat + AMOUNT);
+  const isReturn = algorithm === PERMITS && (verb & ~VIEWED) === REFUND;
+  if (!(isReturn || (verb | LOCKS_OUT | COUNTED) === TRY_ACQUIRE) || amount === 0 || !hasKeysHash(cell)) return false;
+  readTime();
+  const payload = ownPayloadOf(word);
+  const next =
+    algorithm === PERMITS
+      ? permits.packedAfter(payload, isReturn ? -amount : amount)
+      : slidingWindow.packedAfter(payload, amount);
+  return next >= 0 && !isCleared(word) && swap(cell, word, asPacked(word, next));
 }

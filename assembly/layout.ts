@@ -99,6 +99,8 @@ export const RECORD_BYTES: i32 = RECORDS_AT + INT;
 export const RING_LENGTH: i32 = RECORD_BYTES + INT;
 export const FOLLOWS_CALENDAR: i32 = RING_LENGTH + INT;
 export const EVICTS: i32 = FOLLOWS_CALENDAR + INT;
+/** In place of 1, while a snapshot is restored. */
+export const EVICTS_LATER: i32 = -1;
 export const PLANES_AT: i32 = EVICTS + INT;
 export const PLANE_BYTES: i32 = PLANES_AT + INT;
 export const EXTRA_AT: i32 = PLANE_BYTES + INT;
@@ -120,8 +122,9 @@ export const COUNTER_BASELINES: i32 = OVERFULL_EVICTS + INT;
 
 // Fixed at creation too.
 /** Set if a sliding log may store a stamp with a count. */
-export const STORES_RUNS: i32 = COUNTER_BASELINES + COUNTER_COUNT * FLOAT;
-export const LATER_TABLE_COUNT: i32 = STORES_RUNS + INT;
+/** 0 in a file of layout 6, which has no runs in logs, and no packed permits or sliding windows. */
+export const HAS_NEW_ENCODINGS: i32 = COUNTER_BASELINES + COUNTER_COUNT * FLOAT;
+export const LATER_TABLE_COUNT: i32 = HAS_NEW_ENCODINGS + INT;
 export const LATER_TABLES: i32 = LATER_TABLE_COUNT + INT;
 export const TABLE_FIELDS_BYTES: i32 = 2 * INT;
 const MAX_LATER_TABLES: i32 = 2;

@@ -131,7 +131,7 @@ function applyOther(verb: i32, from: i32, to: i32, amount: f64, now: f64): i32 {
 
 function hasReceiptsCharge(record: i32): boolean {
   if (loadInt(seat + RECEIPT_LIFE) === ANY_LIFE)
-    return isBucket() || Math.ceil(loadFloat(record + ENDS_AT)) === loadFloat(seat + RECEIPT_STAMP);
+    return algorithm !== FIXED_WINDOW || Math.ceil(loadFloat(record + ENDS_AT)) === loadFloat(seat + RECEIPT_STAMP);
   const life = loadInt(record + RECORD_LIFE);
   return life !== 0 && (life | HISTORY_BITS) === (loadInt(seat + RECEIPT_LIFE) | HISTORY_BITS);
 }

@@ -4,14 +4,17 @@
 //   fixed window   (the window's end - ORIGIN) / PACK_UNIT * PACK_COUNTS + count
 //
 // In both, the payload is that of an unused key plus so much for each unit of cost, which lets one piece of code charge
-// either in place. A state that does not fit exactly goes into a record, so packing never changes an answer.
-import { algorithm, loadFloat, loadInt, seat, storeFloat } from 'machine';
-import { FIXED_WINDOW, LEAKY_BUCKET } from '../codes';
+// either in place. Permits and sliding windows have their own forms, beside their records. A state that does not fit exactly goes into a record, so packing never changes an answer.
+import { algorithm, loadFloat, loadInt, seat, storeFloat, storeInt } from 'machine';
+import { FIXED_WINDOW, LEAKY_BUCKET, PERMITS, SLIDING_LOG, SLIDING_WINDOW } from '../codes';
 import {
   AMOUNT,
   CALL_CAPACITY,
   CAPACITY,
   DRAINED,
+  EVICTS,
+  HAS_NEW_ENCODINGS,
+  KEY_TEXT,
   ORIGIN,
   PACK_BASE,
   PACK_COUNTS,
@@ -22,6 +25,7 @@ import {
   PACKED_UNUSED,
   PACKED_USE_BELOW,
   RATE,
+  RECORD_BLOCKED_UNTIL,
   RECORD_CAPACITY,
   RECORD_LIFE,
   REST_TICKS,
@@ -36,6 +40,8 @@ import { EMPTY_AT, hasOwnRate } from './bucket';
 import { COUNT, ENDS_AT } from './fixed-window';
 import { blockedUntil, isBucket } from './index';
 import { forgetOutlet, hasOutletToKeep } from './leaky-queue';
+import * as permits from './permits';
+import * as slidingWindow from './sliding-window';
 
 export const NOT_PACKED: f64 = -1;
 const PAYLOADS: f64 = 4503599627370496; // 2^52
@@ -56,8 +62,11 @@ function packWindow(endsAt: f64, count: f64): f64 {
 }
 
 export function pack(record: i32, now: f64): f64 {
-  if (algorithm > FIXED_WINDOW || loadInt(record + RECORD_LIFE) !== 0) return NOT_PACKED;
-  if (blockedUntil(record) > now || loadFloat(record + RECORD_CAPACITY) !== 0) return NOT_PACKED;
+  if (algorithm === PERMITS) return loadInt(HAS_NEW_ENCODINGS) === 0 ? NOT_PACKED : permits.pack(record);
+  if (algorithm === SLIDING_LOG || loadInt(record + RECORD_LIFE) !== 0 || blockedUntil(record) > now) return NOT_PACKED;
+  // Only eviction asks under which capacity a key was charged.
+  if (loadFloat(record + RECORD_CAPACITY) !== 0 && loadInt(EVICTS) !== 0) return NOT_PACKED;
+  if (algorithm === SLIDING_WINDOW) return slidingWindow.pack(record);
   if (!isBucket()) {
     const count = loadFloat(record + COUNT);
     // A window whose count was refunded in full is over.
@@ -76,10 +85,22 @@ function endOf(unused: f64): f64 {
   return loadFloat(ORIGIN) + (unused / loadFloat(PACK_COUNTS)) * loadFloat(PACK_UNIT);
 }
 
+/** A ring needs more room than UNPACKED has. It takes that of the key's text, which has been hashed by now. */
+function unpackRing(payload: f64): i32 {
+  const record = seat + KEY_TEXT;
+  storeInt(record + RECORD_LIFE, 0);
+  storeFloat(record + RECORD_BLOCKED_UNTIL, 0);
+  storeFloat(record + RECORD_CAPACITY, 0);
+  slidingWindow.unpack(payload, record);
+  return record;
+}
+
 /** Returns a record that lasts until the next call of this. */
 export function unpack(payload: f64): i32 {
+  if (algorithm === SLIDING_WINDOW) return unpackRing(payload);
   const record = seat + UNPACKED;
-  if (isBucket()) {
+  if (algorithm === PERMITS) permits.unpack(payload, record);
+  else if (isBucket()) {
     storeSum(record + EMPTY_AT, loadFloat(PACK_BASE), loadFloat(PACK_BASE + 8), payload, loadFloat(PACK_UNIT));
     forgetOutlet(record);
   } else {
@@ -110,6 +131,8 @@ export function enterPackedMoment(now: f64): void {
     storeFloat(seat + PACKED_RESTS_BELOW, (unitsPassed + 1) * loadFloat(PACK_COUNTS));
     storeFloat(seat + PACKED_PER_COST, 1);
     storeFloat(seat + PACKED_USE_BELOW, unused === NOT_PACKED ? 0 : loadFloat(PACK_COUNTS));
+  } else if (algorithm === SLIDING_WINDOW) {
+    storeFloat(seat + PACKED_UNUSED, loadInt(HAS_NEW_ENCODINGS) === 0 ? NOT_PACKED : slidingWindow.unusedPayload());
   }
 }
 

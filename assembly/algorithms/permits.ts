@@ -1,7 +1,8 @@
 // The counter behind `concurrency`. A record lists a count for each holding thread, and only those whose holder id
 // still owns its seat are in flight. So the one write that frees a dead thread's seat returns all its permits.
-import { atomicLoadInt, loadInt, seat, storeInt, toFloat, toInt } from 'machine';
+import { atomicLoadInt, loadFloat, loadInt, seat, storeInt, toFloat, toInt } from 'machine';
 import {
+  CAPACITY,
   HOLDER,
   HOLDING_BYTES,
   HOLDINGS_IN_RECORD,
@@ -74,4 +75,35 @@ function storeHolding(at: i32, holder: i32, count: i32): void {
 export function refund(record: i32, amount: f64): void {
   const ownCount = record + FIRST_HOLDING + HOLDING_COUNT;
   storeInt(ownCount, loadInt(ownCount) - toInt(amount));
+}
+
+// Permits that one thread alone holds fit the cell's word: its holder id times PACKED_COUNTS, plus its count.
+const PACKED_COUNTS: f64 = 1048576; // 2^20
+const HALF_OF_HOLDERS: f64 = 2147483648; // 2^31
+
+/** This thread's payload with a count of 0. */
+function ownPayload(): f64 {
+  return (toFloat(loadInt(seat + HOLDER)) + HALF_OF_HOLDERS) * PACKED_COUNTS;
+}
+
+/** Of a record that this thread has just written. Negative if it does not fit. */
+export function pack(record: i32): f64 {
+  const count = toFloat(loadInt(record + FIRST_HOLDING + HOLDING_COUNT));
+  if (loadInt(record + LENGTH) !== 1 || count < 0 || count >= PACKED_COUNTS) return -1;
+  return count === 0 ? 0 : ownPayload() + count;
+}
+
+export function unpack(payload: f64, record: i32): void {
+  const holder = Math.floor(payload / PACKED_COUNTS);
+  storeHolding(record + FIRST_HOLDING, toInt(holder - HALF_OF_HOLDERS), toInt(payload - holder * PACKED_COUNTS));
+  storeInt(record + LENGTH, 1);
+}
+
+/** The payload with `change` added, if that fits and no other thread holds the key. Else negative. */
+export function packedAfter(payload: f64, change: f64): f64 {
+  const before: f64 = payload === 0 ? 0 : payload - ownPayload();
+  const count = before + change;
+  if (before < 0 || before >= PACKED_COUNTS || count < 0 || count >= PACKED_COUNTS) return -1;
+  if (change > 0 && count > loadFloat(seat + CAPACITY)) return -1;
+  return count === 0 ? 0 : ownPayload() + count;
 }

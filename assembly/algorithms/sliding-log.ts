@@ -28,6 +28,7 @@ import {
   BODY_STAMPS,
   CALL_CAPACITY,
   CALL_WINDOW_END,
+  HAS_NEW_ENCODINGS,
   READ_CELL,
   READ_WORD,
   RECORD_BYTES,
@@ -35,7 +36,6 @@ import {
   RING_LENGTH,
   SLIDING_LOG_BYTES,
   SPARE_BODY,
-  STORES_RUNS,
   WANTED_STAMPS,
   WINDOW_TICKS,
 } from '../layout';
@@ -236,7 +236,7 @@ function runsIn(first: i32, end: i32): i32 {
 /** Stores the units from `first` to `end`, less those from `cutFrom` to `cutTo`. False if they need a body that the seat lacks. */
 function storeCopy(record: i32, first: i32, cutFrom: i32, cutTo: i32, end: i32): boolean {
   const count = cutFrom - first + end - cutTo;
-  const mayUseRuns = count > ownStamps() && loadInt(STORES_RUNS) !== 0;
+  const mayUseRuns = count > ownStamps() && loadInt(HAS_NEW_ENCODINGS) !== 0;
   const floats = mayUseRuns ? least(count, 2 * (runsIn(first, cutFrom) + runsIn(cutTo, end))) : count;
   const spareBody = floats > ownStamps() ? loadInt(seat + SPARE_BODY) : NO_CHUNK;
   const length = spareBody === NO_CHUNK ? ownStamps() : loadInt(spareBody + BODY_LENGTH);

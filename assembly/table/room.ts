@@ -60,7 +60,7 @@ function weighKey(cell: i32, word: i64, step: i32, isOverfull: boolean): i32 {
     choose(cell, word, step);
     return FREE_CELL;
   }
-  const mayEvict = loadInt(EVICTS) !== 0 && !holdsPermits();
+  const mayEvict = loadInt(EVICTS) > 0 && !holdsPermits();
   if (mayEvict && use < leastUse && use < capacityOf(state) && !isBlocked) {
     choose(cell, word, step);
     leastUse = use;

@@ -17,6 +17,16 @@ export function eachKey(decide) {
 
 export const calls = {
   tryAcquire: (limiter) => eachKey((key) => limiter.tryAcquire(key)),
+  /** What any decision needs: the clock, the key and its hash. */
+  floor: (limiter) => {
+    const { engine, clock } = limiter[Symbol.for('weirgate.target.2')].store;
+    const [readingMs, readingNs] = [new Float64Array(1), new BigUint64Array(1)];
+    return eachKey((key) => {
+      clock.readInto(readingMs, readingNs);
+      engine.identify(key);
+      return true;
+    });
+  },
   with: (limiter) => {
     const { limit } = limiter.stats({ estimate: true });
     return eachKey((key) => limiter.with({ limit }).tryAcquire(key));

@@ -104,13 +104,14 @@ const measures = {
   /** Growth of the process's resident set. Several copies of a small limiter lift it above the noise. */
   async resident() {
     const create = load();
-    const { copies = 1, population } = workload;
+    const { copies = 1, callsEach = 1, population } = workload;
     // Making the keys grows the young heap, which is none of the limiter's doing.
     for (let pass = 0; pass < copies; pass++) await fill(() => 0);
     globalThis.gc();
     const emptyBytes = process.memoryUsage.rss();
     const runs = [];
     for (let copy = 0; copy < copies; copy++) runs.push(await fill(create()));
+    for (let call = 1; call < callsEach; call++) await fill(runs[0]);
     globalThis.gc();
     const residentBytes = (process.memoryUsage.rss() - emptyBytes) / copies;
     return () => {

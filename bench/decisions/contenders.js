@@ -6,6 +6,8 @@ import { PEERS, REFERENCES } from './peers.js';
 export const ALGORITHMS = ['tokenBucket', 'fixedWindow', 'leakyBucket', 'slidingWindow', 'slidingLog'];
 export const LOG_SIZES = [100, 1000, 10_000, 100_000];
 
+export const FLOOR = 'the clock, the key and the hash alone';
+
 export const released = (name) => `${name}, release`;
 export const logOf = (size) => `slidingLog of ${size.toLocaleString('en-US')}`;
 
@@ -76,6 +78,7 @@ export const contenders = Object.fromEntries([
   ...ours('tokenBucket, coarse clock', 'tokenBucket', { options: { clock: 'coarse' } }),
   ...ours('tokenBucket, 64 characters', 'tokenBucket', { workload: { keys: 'api64' } }),
   ...LOG_SIZES.flatMap((limit) => ours(logOf(limit), 'slidingLog', { workload: { limit } })),
+  [FLOOR, { group: 'weirgate', algorithm: 'tokenBucket', call: 'floor' }],
   ...Object.keys(GATEWAY_CALLS).flatMap(contendersOf),
   ...others('peer', PEERS),
   ...others('reference', REFERENCES),

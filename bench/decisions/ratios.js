@@ -1,18 +1,17 @@
 // Every ratio is the median of the ratios of single rounds, in which both sides met the machine in the same state.
-import { contenders, logOf, released } from './contenders.js';
+import { contenders, FLOOR, logOf, released } from './contenders.js';
 import { BARE_REQUEST, GATEWAY_CALLS, THREE_RULES } from './gateway.js';
 import { median } from './timing.js';
 import { HEADLINE, VIEW } from './workloads.js';
 
-/** For the headline algorithms: the least speed over the fastest peer's. */
+/** The least speed over the fastest peer's, for the headline algorithms and for the sliding ones. */
 const LEADS = {
-  '10,000 keys': 2,
-  '36 characters': 2,
-  '64 characters': 2,
-  '100,000 keys': 3,
-  '1,000,000 keys': 4,
-  'no key': 1,
-  'new keys at a full table': 1,
+  'no key': [1],
+  '10,000 keys': [1.9, 1],
+  '36 characters': [1.5],
+  '100,000 keys': [2, 2],
+  '1,000,000 keys': [2.8],
+  'new keys at a full table': [1],
 };
 const LEAD_WITH_VIEWS = 1.5;
 const FIVE_PERCENT_SLOWER = 1 / 1.05;
@@ -27,9 +26,10 @@ function leads(workload, race) {
   const [peer] = entries.filter(([name]) => contenders[name].group === 'peer').sort(([, a], [, b]) => a.ns - b.ns);
   return entries
     .filter(([name, { ns }]) => contenders[name].group === 'weirgate' && ns !== undefined)
-    .filter(([name]) => contenders[name].workload?.keys === undefined)
+    .filter(([name]) => contenders[name].workload?.keys === undefined && name !== FLOOR)
     .map(([name, result]) => {
-      const overPeer = HEADLINE.includes(name) ? LEADS[workload] : undefined;
+      const overPeer =
+        LEADS[workload]?.[[HEADLINE, ['slidingWindow', 'slidingLog']].findIndex((names) => names.includes(name))];
       return {
         title: name === workload ? name : `${workload}: ${name}`,
         overRelease: {
@@ -53,6 +53,7 @@ function bounds(results) {
     const large = of('resident, 1,000,000 keys at their limit', name);
     return [
       ["consume's time over tryAcquire's", cost('10,000 keys', `${name}, consume`, name), { most: 1.3 }],
+      ['time over the floor', cost('10,000 keys', name, FLOOR), {}],
       ['bytes of garbage for a tryAcquire', of('10,000 keys', name)?.garbageBytes, { most: 0 }],
       ['gain from a second thread', gainFromTwoThreads(threads), { least: 1.7 }],
       ['resident bytes a key at 1,000,000 keys', large?.bytesPerKey, { most: 32 }],

@@ -1,4 +1,4 @@
-import { ALGORITHMS, contendersOf, LOG_SIZES, logOf, released } from './contenders.js';
+import { ALGORITHMS, contendersOf, FLOOR, LOG_SIZES, logOf, released } from './contenders.js';
 import { GATEWAY_CALLS } from './gateway.js';
 import { PEERS } from './peers.js';
 
@@ -33,6 +33,7 @@ export const workloads = {
     contenders: [
       ...peers,
       MAP,
+      FLOOR,
       ...withRelease([
         ...HEADLINE.flatMap((name) => [name, `${name}, consume`]),
         ...ALGORITHMS.filter((name) => !HEADLINE.includes(name)),
@@ -44,7 +45,7 @@ export const workloads = {
   '100,000 keys': {
     ...addresses,
     population: 100_000,
-    contenders: [...peers, ...headline, ...withRelease(['slidingLog']), VIEW],
+    contenders: [...peers, ...headline, ...withRelease(['slidingWindow', 'slidingLog']), VIEW],
   },
   '1,000,000 keys': { ...addresses, population: 1_000_000, contenders: [...peers, MAP, ...allButLog] },
   '36 characters': { ...addresses, keys: 'api36', contenders: [...headline, ...peers, MAP] },
@@ -81,6 +82,12 @@ export const workloads = {
     population: 1_000_000,
     limit: 1,
     contenders: [...allButLog, ...peers],
+  },
+  'resident, 1,000,000 keys with three calls each': {
+    ...resident,
+    population: 1_000_000,
+    callsEach: 3,
+    contenders: withRelease(['slidingWindow']),
   },
   'resident, 10,000,000 keys': { ...resident, population: 10_000_000, limit: 1, contenders: HEADLINE },
   'resident, 100,000 keys with views': withViews,

@@ -21,17 +21,19 @@ export const workloads = {
     ...MANY_KEYS,
     inFlight: 1,
     names: [BASELINE, ...DIRECT, ...SLIDING, ...DIRECT.map(released)],
-    leads: atLeast(DIRECT, 0.8),
+    leads: atLeast(DIRECT, 0.9),
   },
   'Three rules, 1 request in flight': {
     ...MANY_KEYS,
     inFlight: 1,
     names: [`${BASELINE}, RateLimiterUnion`, 'reserveAllAsync'],
+    leads: { reserveAllAsync: 0.9 },
   },
   'Three rules, 64 requests in flight': {
     ...MANY_KEYS,
     inFlight: 64,
     names: [`${BASELINE}, RateLimiterUnion`, 'reserveAllAsync'],
+    leads: { reserveAllAsync: 1.6 },
   },
   '16 busy keys, 64 calls in flight': {
     ...MANY_KEYS,
@@ -53,6 +55,7 @@ export const workloads = {
       'fixedWindow',
       ...LEASED.flatMap((name) => [name, released(name)]),
     ],
+    leads: { fixedWindow: 5 },
     overRelease: atLeast(LEASED, 1),
   },
 };

@@ -20,7 +20,7 @@ async function complete(tenant, maxTokens, callModel) {
   if (!grant.allowed) return { deniedBy: grant.deniedBy, retryAfterMs: grant.retryAfterMs };
   try {
     const answer = await callModel();
-    grant.reservations[0].settle(answer.usedTokens);
+    grant.settle('tokens', answer.usedTokens);
     return answer;
   } finally {
     grant.release();

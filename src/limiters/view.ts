@@ -1,7 +1,7 @@
 // From the options of `with` to a view. It runs for each request, so the usual input takes the fewest checks.
 import { isDate } from 'node:util/types';
 import { ALGORITHMS } from '../model/algorithms.js';
-import { DAY_MS, fromDigits, invalidOption, isCost, MAX_TIME_MS, parseOptions } from '../model/input.js';
+import { DAY_MS, fromDigits, invalidOption, MAX_TIME_MS, parseOptions } from '../model/input.js';
 import type { View } from '../model/spec.js';
 import type { Store } from '../model/store.js';
 import { parseCapacity, parseChangedLimit } from './options.js';
@@ -35,13 +35,7 @@ function hasOnlyLimit(given: unknown): given is { limit?: unknown } {
 
 export function parseView(store: Store, given: unknown): View {
   if (!hasOnlyLimit(given)) return parseWholeView(store, given);
-  const { limit } = given;
-  const isPlain = isCost(limit) && limit <= store.mostLimit;
-  return {
-    limit: isPlain ? limit + 0 : parseChangedLimit(store.spec, limit),
-    capacity: undefined,
-    resetAtMs: undefined,
-  };
+  return { limit: parseChangedLimit(store.spec, given.limit), capacity: undefined, resetAtMs: undefined };
 }
 
 function parseWholeView(store: Store, given: unknown): View {

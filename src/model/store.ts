@@ -93,6 +93,8 @@ export interface Account {
   /** `held` is what the charge still amounts to. */
   refund(amount: number, receipt: Receipt, held: number): Eventually<void>;
 
+  /** What `take` would give, if this key is refused so often that a remote store need not be asked. */
+  knownRefusal?(cost: number): Answer | undefined;
   /** Remote accounts that give the same name can be charged together. Undefined for one that cannot. */
   partition?(): string | undefined;
   /**
@@ -154,8 +156,6 @@ export interface Store {
   readonly remote: { readonly timeoutMs: number; unavailable(): LimiterError } | undefined;
   readonly isClosed: boolean;
   readonly holdsPermits: boolean;
-  /** The highest limit that a view can have. */
-  readonly mostLimit: number;
 
   /** Throws on what is not a key. */
   account(key: unknown, view: View | undefined): Account;

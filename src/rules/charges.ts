@@ -2,6 +2,7 @@
 // callbacks cost no closure.
 import { Charge } from '../admission/charge.js';
 import { targetOf } from '../limiters/registry.js';
+import { ALGORITHMS } from '../model/algorithms.js';
 import type { Eventually } from '../model/eventually.js';
 import { invalidArgument, kindOf, parseCost } from '../model/input.js';
 import type { Target } from '../model/store.js';
@@ -23,7 +24,9 @@ export type RuleCharge = Charge<CheckedRule>;
 
 function withCost(rule: CheckedRule, subject: Subject, target: Target, key: unknown, cost: unknown): RuleCharge {
   const account = target.store.account(key ?? subject.defaultKey(), target.view);
-  const isFinal = rule.cost === undefined && rule.settle === undefined && target.view === undefined;
+  // Under views a bucket's rate can change, and then only its history tells what may be refunded.
+  const hasSteadyRate = target.view === undefined || ALGORITHMS[target.store.spec.kind].frees !== 'evenly';
+  const isFinal = rule.cost === undefined && rule.settle === undefined && hasSteadyRate;
   return new Charge(account, parseCost(cost ?? undefined), isFinal, rule);
 }
 

@@ -118,6 +118,8 @@ test('a client that pipelines and never reads holds only its own share of the pe
 
 test('clients that hang up put no more work on the upstream than the limit', async () => {
   const { gateway, permitsHeld } = await serve();
+  // Each worker learns how long an answer can take.
+  await Promise.all(Array.from({ length: 6 }, () => get(gateway, {}, '/slow')));
   for (let wave = 0; wave < 3; wave++) {
     const addresses = Array.from({ length: LIMITS.inFlight }, (_, index) => `10.0.${wave}.${index}`);
     const sockets = addresses.map((address) => sendRaw(gateway, address, '/slow'));

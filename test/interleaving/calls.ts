@@ -74,8 +74,16 @@ function take(context: Context, modifiers: number): string {
   return describe(context, outcome);
 }
 
+function lastCharge({ floats, ints }: Context['engine']) {
+  return {
+    stamp: floats[layout.RECEIPT_STAMP >> 3],
+    life: ints[layout.RECEIPT_LIFE >> 2],
+    position: floats[layout.RECEIPT_POSITION >> 3],
+  };
+}
+
 function hold({ world, caller, engine, keys, amount }: Context, place?: number[]): void {
-  const receipt = world.holdsPermits ? { stamp: codes.NO_STAMP, life: 0, position: -1 } : engine.lastCharge();
+  const receipt = world.holdsPermits ? { stamp: codes.NO_STAMP, life: 0, position: -1 } : lastCharge(engine);
   caller.holdings.set(keys[0], { amount, receipt, place });
 }
 

@@ -84,7 +84,14 @@ export const SHORTCUTS: Shortcut[] = [
     'a cell passes to a key with the same state',
     'fixedWindow',
     NO_ORDER,
-    [DECIDE, '!hasKeysHash(cell)', NEVER],
+    [DECIDE, 'if (!hasKeysHash(cell)) return RETRY;', SKIPPED],
+  ),
+  shortcut(
+    "another thread's packed permits taken for one's own",
+    'a second holder meets packed permits',
+    'concurrency',
+    NO_ORDER,
+    ['assembly/algorithms/permits.ts', 'payload === 0 ? 0 : payload - ownPayload()', ZERO],
   ),
   shortcut('a path left short', 'the last free cell', 'fixedWindow', NO_ORDER, [
     TRANSACT,

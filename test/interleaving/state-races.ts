@@ -29,6 +29,15 @@ export const STATE_RACES: Race[] = [
     before: ['0: reserve a 2'],
     callers: [['refund a'], ['tryAcquire a', 'advance 100', 'consume a']],
   },
+  {
+    name: 'an older count outgrows the word',
+    options: { limit: 20 },
+    before: ['consume a 15', 'tryAcquire a'],
+    callers: [
+      ['tryAcquire a 3', 'peek a'],
+      ['advance 50', 'tryAcquire a 2'],
+    ],
+  },
   { name: 'an excess', before: ['consume a'], callers: [['charge a 3'], ['tryAcquire a', 'peek a']] },
   { name: 'a refund after a reset', before: ['0: reserve a'], callers: [['refund a'], ['reset a', 'reserve a']] },
   { name: 'a block', callers: [['block a 500'], ['tryAcquire a', 'consume a']] },
@@ -214,6 +223,14 @@ export const PERMIT_RACES: Race[] = [
     callers: [
       ['tryAcquire a', 'refund a'],
       ['tryAcquire a', 'peek a'],
+    ],
+  },
+  {
+    name: 'a second holder meets packed permits',
+    before: ['0: tryAcquire a'],
+    callers: [
+      ['refund a', 'tryAcquire a'],
+      ['tryAcquire a', 'peek a', 'refund a'],
     ],
   },
   { name: 'three want two permits', isLarge: true, callers: [['tryAcquire a'], ['tryAcquire a'], ['tryAcquire a']] },

@@ -27,7 +27,7 @@ function compile(cwd: string, file: string, ...flags: string[]): Promise<string>
 describe('the tarball', () => {
   test('holds the build, the manifest and the licence, and no sources', () => {
     const besideBuild = packed.files.filter((path) => !path.startsWith('dist/') && path !== 'README.md');
-    expect(besideBuild.sort()).toEqual(['LICENSE', 'package.json']);
+    expect(besideBuild.sort()).toEqual(['CHANGELOG.md', 'LICENSE', 'package.json']);
   });
 
   test('is clean under publint', async () => {

@@ -36,6 +36,8 @@ function takeRemote(charges: readonly Charge[], locksOut: boolean): Eventually<u
   const partitions = new Map<string, Charge[]>();
   const apart: Charge[] = [];
   for (const charge of charges) {
+    const refusal = locksOut ? charge.account.knownRefusal?.(charge.jointCost) : undefined;
+    if (refusal !== undefined) return charge.accept(refusal);
     const name = charge.account.partition?.();
     if (name === undefined) apart.push(charge);
     else if (!partitions.get(name)?.push(charge)) partitions.set(name, [charge]);

@@ -16,6 +16,8 @@ export const FULL_TABLE_RECHECK_MS = 50;
 /** A remote store reports nothing that other machines do. */
 const REMOTE_RECHECK_MS = 1000;
 
+const NO_PERMIT = { allowed: false, cause: 'limit', retryAtMs: Infinity } as Answer;
+
 /** All the queues of one store in this thread. */
 export interface QueueOwner {
   readonly waiting: number;
@@ -42,6 +44,8 @@ export class Queue implements WaiterQueue {
   #wasWoken = false;
   /** What the last answer of a remote store left over. */
   #spareCost = 0;
+  /** Since the queue was last woken. */
+  #lastPermitPass: Answer | undefined;
   /** When the first waiter was last told to try again. */
   #firstDueMs: number | undefined;
   /** The queue is moving slower than its waiters' forecasts assumed. */
@@ -213,14 +217,18 @@ export class Queue implements WaiterQueue {
   #stopSleeping(): void {
     this.#cancelAlarm?.();
     this.#cancelRecheck?.();
-    this.#cancelAlarm = this.#cancelRecheck = this.lastRefusal = undefined;
+    this.#cancelAlarm = this.#cancelRecheck = this.lastRefusal = this.#lastPermitPass = undefined;
   }
 
   serveFirst(): Eventually<Answer | undefined> {
     const first = this.waiters.first as SingleWaiter;
     if (this.account.store.remote) return this.#serveGroup(first);
+    // Permits come back only by a release, which wakes the queue. So what the last pass left over is all there is.
+    if (this.#lastPermitPass !== undefined && first.cost > this.#lastPermitPass.remaining) return NO_PERMIT;
     const answer = this.take(first.account, first.cost) as Answer;
-    return answer.allowed ? void first.pass(answer) : answer;
+    if (!answer.allowed) return answer;
+    if (this.account.store.holdsPermits && this.#unwatch !== undefined) this.#lastPermitPass = answer;
+    return void first.pass(answer);
   }
 
   #serveGroup(first: SingleWaiter): Eventually<Answer | undefined> {

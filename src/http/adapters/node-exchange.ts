@@ -21,7 +21,7 @@ export interface NodeResponse extends EventEmitter, HeaderTarget {
   /** Null until it is this response's turn on the connection. */
   readonly socket?: unknown;
   /** Under HTTP/2. */
-  readonly stream?: unknown;
+  readonly stream?: NodeSocket;
   end(): unknown;
   destroy(): unknown;
 }
@@ -95,7 +95,8 @@ export class NodeExchange<Request extends object = object, Response = unknown> e
 
   /** The socket is watched too: a pipelined response that still waits for its turn hears nothing when it closes. */
   onClose(listener: () => void): () => void {
-    const { socket, outgoing } = this;
+    const { outgoing } = this;
+    const socket = outgoing.stream ?? this.socket;
     if (socket?.destroyed || outgoing.writableEnded) {
       listener();
       return () => {};
@@ -118,7 +119,8 @@ export class NodeExchange<Request extends object = object, Response = unknown> e
 
   /** A response whose client has left emits nothing when it is ended, so the calls themselves are watched. */
   watchEnd(listener: EndListener): void {
-    const { socket, outgoing } = this;
+    const { outgoing } = this;
+    const socket = outgoing.stream ?? this.socket;
     this.listener = listener;
     if (outgoing.writableEnded) return void listener.onEnd(this.status);
     const { end, destroy } = outgoing;

@@ -98,21 +98,22 @@ export class MemoryAccount implements LocalAccount {
 
   /** For the charge that the kernel has just made. */
   private receipt(amount: number): Receipt {
-    const { engine, holdsPermits } = this.store;
-    const settings = engine.ints[layout.SEEN_SETTINGS >> 2];
-    if (holdsPermits) {
-      engine.floats[layout.PERMITS_HELD >> 3] += amount;
+    const { floats, ints } = this.store.engine;
+    const settings = ints[layout.SEEN_SETTINGS >> 2];
+    if (this.store.holdsPermits) {
+      floats[layout.PERMITS_HELD >> 3] += amount;
       return { account: this, stamp: codes.NO_STAMP, life: 0, position: -1, settings, era: this.era() };
     }
-    const { stamp, life, position } = engine.lastCharge();
-    return { account: this, stamp, life, position, settings, era: undefined };
+    const stamp = floats[layout.RECEIPT_STAMP >> 3];
+    const position = floats[layout.RECEIPT_POSITION >> 3];
+    return { account: this, stamp, life: ints[layout.RECEIPT_LIFE >> 2], position, settings, era: undefined };
   }
 
   /** The kernel keeps no life for it, which leaves the key packed. */
   private packedReceipt(era: number): Receipt {
     const { engine, spec } = this.store;
-    const restTicks = spec.kind === 'fixedWindow' ? engine.floats[layout.REST_TICKS >> 3] : 0;
-    const stamp = engine.floats[layout.MOMENT >> 3] + restTicks;
+    let stamp = engine.floats[(spec.kind === 'slidingWindow' ? layout.SEGMENT : layout.MOMENT) >> 3];
+    if (spec.kind === 'fixedWindow') stamp += engine.floats[layout.REST_TICKS >> 3];
     const settings = engine.ints[layout.SEEN_SETTINGS >> 2];
     return { account: this, stamp, life: codes.ANY_LIFE, position: -Infinity, settings, era };
   }
@@ -154,7 +155,7 @@ export class MemoryAccount implements LocalAccount {
 
   take(cost: number, locksOut: boolean, isFinal = false): Answer {
     const verb = TAKE | DESCRIBED | (locksOut ? LOCKS_OUT : 0);
-    const staysPacked = isFinal && this.view === undefined && this.store.packsKeys;
+    const staysPacked = isFinal && this.store.packsKeys && this.view?.resetAtMs === undefined;
     const answer = staysPacked ? this.ask(verb, cost, this.era()) : this.ask(verb | REFUNDABLE, cost);
     if (!answer.allowed) this.store.tracker?.noteLockout(this.key);
     return answer;

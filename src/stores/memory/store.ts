@@ -1,6 +1,6 @@
 // Counts in shared memory: one thread's side of one limiter.
 import { COUNTED, DESCRIBED, DRY, LOCKS_OUT, TABLE_FULL, TAKE } from '../../../assembly/codes.js';
-import { ALGORITHMS, holdsPermits } from '../../model/algorithms.js';
+import { holdsPermits } from '../../model/algorithms.js';
 import type { Clock } from '../../model/clock.js';
 import { LimiterError } from '../../model/errors.js';
 import { type EngineChoice, type Limits, type Spec, titleOf, type View } from '../../model/spec.js';
@@ -42,7 +42,6 @@ export class MemoryStore implements AccountStore {
   readonly clock: Clock;
   readonly remote = undefined;
   readonly holdsPermits: boolean;
-  readonly mostLimit: number;
   readonly packsKeys: boolean;
   readonly engineName: 'wasm' | 'js';
   readonly engine: Engine;
@@ -61,9 +60,7 @@ export class MemoryStore implements AccountStore {
     this.rank = rankOf(handle.id);
     this.clock = clock;
     this.holdsPermits = holdsPermits(handle.spec);
-    const { keepsEntries, mostLimit } = ALGORITHMS[handle.spec.kind];
-    this.mostLimit = keepsEntries ? handle.spec.ringLength : mostLimit;
-    this.packsKeys = packsKeys(handle.spec.kind);
+    this.packsKeys = packsKeys(handle.spec.kind) || handle.spec.kind === 'slidingWindow';
     this.engineName = resolveEngine(choice, handle.memory);
     this.engine = new Engine(handle.spec, handle.memory, clock, this.engineName, {
       ownerId: processes?.ownerId,

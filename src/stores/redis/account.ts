@@ -98,7 +98,10 @@ export class RedisAccount implements Account {
   /** `TAKE`, `TRY` or `PEEK`. Taking the next step along saves each decision a promise. */
   ask<T>(verb: Verb, cost: number, isFinal: boolean, finish: Finish<T>): Eventually<T> {
     const subject = this.#subject();
-    const reply = this.store.leases?.replyAtOnce(subject, verb, cost);
+    const { leases, sender } = this.store;
+    const reply =
+      leases?.replyAtOnce(subject, verb, cost) ??
+      (verb === VERBS.TAKE ? sender.floods?.recall(subject, cost) : undefined);
     if (reply === undefined) return this.#askRedis(subject, verb, cost, isFinal, finish);
     return finish(this.#answer(subject, reply, verb));
   }
@@ -174,6 +177,12 @@ export class RedisAccount implements Account {
 
   #receiptFor(debt: Debt, local: Receipt | undefined): DebtReceipt {
     return { account: this, stamp: 0, life: 0, position: NO_POSITION, debt, local };
+  }
+
+  knownRefusal(cost: number): Answer | undefined {
+    const subject = this.#subject();
+    const reply = this.store.sender.floods?.recall(subject, cost);
+    return reply && this.#answer(subject, reply, VERBS.TAKE);
   }
 
   /** A lease saves the round trip that joining would cost. */

@@ -9,6 +9,7 @@ import { type Spec, titleOf } from '../../model/spec.js';
 import type { OnFailure } from '../../model/store.js';
 import { raiseWarning } from '../../model/warnings.js';
 import type { Tracker } from '../memory/tracking/tracker.js';
+import type { Floods } from './floods.js';
 import type { Refusals } from './outages/refusals.js';
 import { hashTagOf, keyBeside, keyStem, redisKey, withoutKeys } from './script/keys.js';
 import {
@@ -52,6 +53,7 @@ export class Sender implements CallOwner {
   readonly timeoutMs: number;
   readonly turns = new Turns(this);
   refusals: Refusals | undefined;
+  floods: Floods | undefined;
   tracker: Tracker | undefined;
   /** Hears of a charge whose caller was answered without it. */
   onStrayCharge: ((call: PendingCall, reply: Reply) => void) | undefined;
@@ -204,6 +206,7 @@ export class Sender implements CallOwner {
       this.finish(call, 'foreignKey');
     } else {
       this.refusals?.learn(call, reply);
+      this.floods?.learn(call, reply);
       this.tracker?.noteReply(call.subject, reply.blockedMs, call.verb === VERBS.RESET);
       this.finish(call, reply);
     }

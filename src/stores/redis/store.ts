@@ -11,6 +11,7 @@ import type { Decision, Key } from '../../model/types.js';
 import type { MemoryStore } from '../memory/store.js';
 import { type AccountStore, decisionOf, RedisAccount, subjectOf } from './account.js';
 import { Counters } from './counters.js';
+import { Floods } from './floods.js';
 import { Leases } from './leases/leases.js';
 import { Arrears } from './outages/arrears.js';
 import { Fallback, type FallbackSettings } from './outages/fallback.js';
@@ -35,7 +36,6 @@ export class RedisStore implements AccountStore {
   readonly clock = openClock({ kind: 'precise', originMs: sampleOriginMs() });
   readonly remote: { timeoutMs: number; unavailable(): LimiterError };
   readonly holdsPermits: boolean;
-  readonly mostLimit: number;
   readonly local: MemoryStore;
   readonly sender: Sender;
   readonly fallback: Fallback;
@@ -46,14 +46,15 @@ export class RedisStore implements AccountStore {
   readonly #counters: Counters;
 
   constructor(local: MemoryStore, settings: RedisSettings) {
-    const { channel, leaseSize, permitTtlMs, onFailure } = settings;
+    const { channel, leaseSize, permitTtlMs } = settings;
     const sender = new Sender(local.spec, settings);
     // Threads share memory only if they wrap one limiter and reach the same keys.
     const sharedId = `${local.id} ${channel.connection.destination} ${sender.stem}`;
-    if (onFailure === 'local' && permitTtlMs === undefined) sender.refusals = new Refusals(sharedId);
+    if (permitTtlMs === undefined) sender.refusals = new Refusals(sharedId);
+    // A lease has its own way with a flood.
+    if (sender.refusals && leaseSize === undefined) sender.floods = new Floods(sender.refusals);
     this.spec = local.spec;
     this.local = local;
-    this.mostLimit = local.mostLimit;
     this.holdsPermits = local.holdsPermits;
     local.multipliesByWorker = false;
     local.addTo('redisUsers', 1);

@@ -177,15 +177,6 @@ export class Engine {
     return { low: this.ints[layout.HASH_LOW >> 2], high: this.ints[layout.HASH_HIGH >> 2] };
   }
 
-  lastCharge(): ChargeId {
-    const { floats, ints } = this;
-    return {
-      stamp: floats[layout.RECEIPT_STAMP >> 3],
-      life: ints[layout.RECEIPT_LIFE >> 2],
-      position: floats[layout.RECEIPT_POSITION >> 3],
-    };
-  }
-
   lastUsed(): number {
     return this.floats[layout.USED >> 3];
   }

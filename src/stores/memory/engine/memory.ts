@@ -74,7 +74,7 @@ function writeGeometry({ ints }: Views, shape: Geometry): void {
     ints[(tableFieldsAt(table) >> 2) + 1] = rows;
   });
   ints[layout.LATER_TABLE_COUNT >> 2] = shape.mainTables.length - 1;
-  ints[layout.STORES_RUNS >> 2] = 1;
+  ints[layout.HAS_NEW_ENCODINGS >> 2] = 1;
   ints[layout.PATH_LENGTHS_AT >> 2] = shape.pathLengthsAt;
   ints[layout.RECORDS_AT >> 2] = records.at - records.chunkBytes;
   ints[layout.RECORD_BYTES >> 2] = records.chunkBytes;

@@ -155,7 +155,7 @@ export function restoreSnapshot(table: Table, bytes: Uint8Array): void {
   const restorer = new Restorer(table, heading);
   // With no reading to raise it, the limiter's time is what the restorer sets.
   floats[layout.READING_MS >> 3] = floats[layout.READING_NS >> 3] = 0;
-  views.ints[layout.EVICTS >> 2] = 0;
+  if (spec.evicts) views.ints[layout.EVICTS >> 2] = layout.EVICTS_LATER;
   for (const key of keys) restorer.add(key);
   views.ints[layout.EVICTS >> 2] = Number(spec.evicts);
 }

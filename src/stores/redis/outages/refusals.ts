@@ -1,4 +1,4 @@
-// The keys that Redis has lately called blocked or used up, kept for an outage in memory that all threads share.
+// The keys that Redis has lately called blocked or used up, kept for an outage or a flood in memory that all threads share.
 // Entries are plain writes. One that is torn fails its checksum, and counts as empty.
 import { monotonicMs } from '../../../clock/precise.js';
 import { type Call, type Reply, type Subject, VERBS } from '../script/script.js';
