@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    globalSetup: ['test/state-home.js'],
     // Each file is the main thread of its own process, as an application is.
     pool: 'forks',
     maxWorkers: '100%',

@@ -4,5 +4,5 @@ export { tryAcquireBatch } from './batch';
 export { identify, run, tryAcquire } from './decide';
 export { copiedAmount, copiedEntries, copiedEntryAfter, copiedTick, copyNextKey } from './snapshot';
 export { countBusyChunks } from './table/pool';
-export { countBlockedKeys, countBusyKeys, sweepSlice } from './table/sweep';
+export { countBlockedKeys, countBusyKeys, openRowsEnd, sweepSlice } from './table/sweep';
 export { raiseTime } from './time';

@@ -16,13 +16,11 @@ import {
   RECORD_BLOCKED_UNTIL,
   RECORD_BYTES,
   RING_LENGTH,
-  ROWS,
   SPARE,
 } from './layout';
 import { holdsKey, isUnchanged, NO_CELL, NO_CHUNK, wordAt } from './table/cell';
 import { takeRecord } from './table/pool';
 import { stateOf } from './table/state';
-import { openRowsEnd } from './table/sweep';
 import { readTime } from './time';
 
 function copy(): i32 {
@@ -35,14 +33,13 @@ function cellAfter(cell: i32): i32 {
 }
 
 /**
- * Copies the next key that is not at rest: its hash into the seat, and its state into the spare record. Begin with
- * NO_CELL. Returns the key's cell, NO_CELL after the last, or NEEDS_RECORD if there is no memory for a spare.
+ * Copies the first key that is not at rest, from cell `first` and before `end`: its hash into the seat, and its state
+ * into the spare record. Returns the cell after it, NO_CELL if there is none, or NEEDS_RECORD if there is no memory.
  */
-export function copyNextKey(previousCell: i32): i32 {
+export function copyNextKey(first: i32, end: i32): i32 {
   if (copy() === NO_CHUNK && !takeRecord()) return NEEDS_RECORD;
-  const end = openRowsEnd();
-  for (let cell = previousCell === NO_CELL ? ROWS : cellAfter(previousCell); cell < end; cell = cellAfter(cell)) {
-    if (copiesBusyKey(cell)) return cell;
+  for (let cell = first; cell < end; cell = cellAfter(cell)) {
+    if (copiesBusyKey(cell)) return cellAfter(cell);
   }
   return NO_CELL;
 }

@@ -1,6 +1,15 @@
 import { HostApp, type HostListing } from './limiters/host-app.js';
 import { IsolatedApp, isIsolating } from './limiters/isolated-app.js';
+import { OneProcessApp } from './limiters/one-process-app.js';
 import type { ConcurrencyLimiter, RateLimiter } from './model/types.js';
+import { hasHostTier } from './stores/memory/host/native.js';
+
+type Options = {
+  /** Where the live counts are. Default `/dev/shm/weirgate-<uid>`. */
+  directory?: string | undefined;
+  /** Where limiters of an hour or more are saved, or `false`. Default: the platform's place for a user's state. */
+  stateDirectory?: string | false | undefined;
+};
 
 // Private to this file, which makes a consumer's declarations spell it out.
 type App = {
@@ -14,14 +23,16 @@ type App = {
 };
 
 /**
- * Limiters that all the processes of a machine share, through files in `directory`. It needs Linux and the package koffi.
+ * Limiters that all the processes of a machine share, through files in `directory`. That needs Linux and the package
+ * koffi. On macOS and Windows it serves one process. Long limiters are saved to disk, and outlast a reboot.
  *
  * @example
  * export const perIp = host('my-app').shared('per-ip', () => tokenBucket({ limit: 100, window: '1s' }));
  */
-export function host(name: string, options: { directory?: string | undefined } = {}): App {
+export function host(name: string, options: Options = {}): App {
   const app = new HostApp(name, options);
-  const current = () => (isIsolating() ? new IsolatedApp(app.folder) : app);
+  const real = hasHostTier() ? app : new OneProcessApp(app);
+  const current = () => (isIsolating() ? new IsolatedApp(app.folder) : real);
   return {
     name: app.name,
     shared: (limiterName, create) => current().shared(limiterName, create),

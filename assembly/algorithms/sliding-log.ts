@@ -229,7 +229,15 @@ function storeRun(at: i32, stamp: f64, start: i32): void {
 
 function runsIn(first: i32, end: i32): i32 {
   let runs = 0;
-  for (let index = first; index < end; index = endOfRun(index)) runs++;
+  let index = first;
+  // Most logs have a run for each stamp, and this is part of every copy.
+  if (runSlots === 0 && first < least(stored, end)) {
+    const lastAt = stampsAt + ((skipped + least(stored, end) - 1) << 3);
+    for (let at = stampsAt + ((skipped + first) << 3); at < lastAt; at += 8)
+      if (loadFloat(at) !== loadFloat(at + 8)) runs++;
+    index = least(stored, end) - 1;
+  }
+  for (; index < end; index = endOfRun(index)) runs++;
   return runs;
 }
 

@@ -1,7 +1,7 @@
 // A key's path: the rows in which it can be. In a large limiter it begins with one row of a small table, which fits
 // the processor's cache, and a pair of rows in a middle one. It goes on in up to three main tables, each by double
-// hashing over a prime number of rows. A main table stays untouched until a key finds no room before it. Each of its
-// rows has a path length: how far any key whose path begins there has ever been put in that table.
+// hashing over a prime number of rows. Each table stays untouched until a key finds no room before it. A main table's
+// rows each have a path length: how far any key whose path begins there has ever been put in that table.
 import { atomicLoadInt, least, loadInt, lowestBit, matchRow, openTable, scaleHash, seat, swapInt } from 'machine';
 import {
   CELL_STEP,
@@ -33,6 +33,7 @@ export function frontSteps(): i32 {
   return loadInt(FRONT_STEPS);
 }
 
+/** How many main tables are open, or -1 while the middle table is not. */
 export function openTables(): i32 {
   return atomicLoadInt(OPEN_TABLES);
 }
@@ -104,7 +105,10 @@ function pathLengthAt(table: i32): i32 {
 /** The next step at which the key could be. */
 function stepAfter(step: i32): i32 {
   const table = tableOf(step);
-  const goesOn = table < 0 ? step + 1 < frontSteps() : stepWithinTable(step) < atomicLoadInt(pathLengthAt(table));
+  const goesOn =
+    table < 0
+      ? step + 1 < frontSteps() && openTables() >= 0
+      : stepWithinTable(step) < atomicLoadInt(pathLengthAt(table));
   if (goesOn) return step + 1;
   return table + 1 < openTables() ? firstStepIn(table + 1) : END_OF_PATH;
 }
@@ -115,7 +119,7 @@ function stepAfter(step: i32): i32 {
  */
 export function newKeysStepAfter(step: i32, tables: i32): i32 {
   const table = tableOf(step);
-  if (step + 1 < frontSteps()) return step + 1;
+  if (step + 1 < frontSteps() && tables >= 0) return step + 1;
   if (table + 1 < tables) return firstStepIn(table + 1);
   return table >= 0 && stepWithinTable(step) + 1 < least(rowCountOf(table), MAX_MAIN_STEPS) ? step + 1 : END_OF_PATH;
 }
@@ -146,11 +150,12 @@ export function likelyCell(): i32 {
 
 /** Most keys are in a home row, so those come before any path length is fetched. */
 function likelyCellFurtherOn(): i32 {
+  const tables = openTables();
+  if (tables < 0) return NO_CELL;
   for (let step = 1; step < frontSteps(); step++) {
     const cell = likelyCellIn(middleRowOf(seat + HASH_LOW, step));
     if (cell !== NO_CELL) return cell;
   }
-  const tables = openTables();
   for (let table = 0; table < tables; table++) {
     const cell = likelyCellIn(homeRowOf(seat + HASH_LOW, table));
     if (cell !== NO_CELL) return cell;

@@ -36,7 +36,8 @@ const EVERYTHING: i32 = 1 << 30;
 
 export function openRowsEnd(): i32 {
   const last = openTables() - 1;
-  return last < 0 ? loadInt(MAIN_AT) : rowsAt(last) + rowCountOf(last) * ROW_BYTES;
+  if (last < 0) return loadInt(last === -1 ? MAIN_AT : MIDDLE_AT);
+  return rowsAt(last) + rowCountOf(last) * ROW_BYTES;
 }
 
 /** Keys are spread by their hashes, so a table's first rows are a fair sample of it. */
@@ -63,7 +64,7 @@ export function countBusyKeys(estimates: boolean): f64 {
   let busy: f64 = 0;
   if (frontSteps() !== 0) {
     busy += busyKeysIn(ROWS, loadInt(FIRST_ROW_COUNT), mostRows, mostKeys);
-    busy += busyKeysIn(loadInt(MIDDLE_AT), loadInt(MIDDLE_ROW_COUNT), mostRows, mostKeys);
+    if (openTables() >= 0) busy += busyKeysIn(loadInt(MIDDLE_AT), loadInt(MIDDLE_ROW_COUNT), mostRows, mostKeys);
   }
   for (let table = 0; table < openTables(); table++) {
     busy += busyKeysIn(rowsAt(table), rowCountOf(table), mostRows, mostKeys);

@@ -10,7 +10,7 @@ const POPULATION = 10_000;
 const MESSAGES_A_BATCH = 128;
 const { limit, windowMs } = ruleFor({ population: POPULATION });
 
-const app = host('bench', { directory: process.env.BENCH_DIRECTORY });
+const app = host('bench', { directory: process.env.BENCH_DIRECTORY, stateDirectory: false });
 const createRate = () => fixedWindow({ limit, window: windowMs });
 const createPermits = () => concurrency({ limit: 10 });
 const perProcess = { perProcess: true };

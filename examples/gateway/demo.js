@@ -1,5 +1,6 @@
 // Drives each limit past its edge, kills workers half-way, and checks that every total is exact.
 import { once } from 'node:events';
+import { rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PROCESSES } from './fleet.js';
 import { Load } from './load.js';
@@ -106,8 +107,21 @@ function report({ load, upstream }) {
   return hasHeld;
 }
 
+/** The limits of a minute start afresh, so only the monthly quota can refuse. */
+async function outlastsReboot(host, fleet, directory) {
+  await fleet.drain();
+  rmSync(directory, { recursive: true });
+  await fleet.start();
+  const load = new Load(host, fleet);
+  await load.sendAll([from('erin', '192.0.2.5')(), from('alice', '192.0.2.1')()]);
+  const hasHeld = ['erin', 'alice'].map((client) => load.count({ client, admitted: true })).join() === '0,1';
+  console.log('\nStopped every worker, deleted the shared memory as a reboot would, and started again.');
+  console.log(hasHeld ? "Erin's monthly quota is still spent." : 'The monthly quota did not hold.');
+  return hasHeld;
+}
+
 /** Resolves to whether every limit held exactly. */
-export async function runDemo(host, fleet, upstream) {
+export async function runDemo(host, fleet, upstream, directory) {
   const load = new Load(host, fleet);
   const demo = { load, fleet, upstream };
   const slow = times(LIMITS.inFlight + 8, (index) => ({ client: 'slow', address: `203.0.113.${index}` }));
@@ -120,5 +134,6 @@ export async function runDemo(host, fleet, upstream) {
   await load.sendAll(times(400, (index) => ({ client: 'scraper', address: `2001:db8::${index.toString(16)}` })));
   await load.sendAll(times(302, (index) => ({ client: 'crowd', address: `198.51.100.${index % 200}` })));
   await until('every permit is back', async () => (await permitsHeld(fleet)) === 0);
-  return report(demo);
+  const hasHeld = report(demo);
+  return fleet.kind === PROCESSES ? (await outlastsReboot(host, fleet, directory)) && hasHeld : hasHeld;
 }

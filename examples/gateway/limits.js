@@ -4,8 +4,8 @@ import { host } from 'weirgate/host';
 import { LIMITS } from './settings.js';
 
 // main.js sets these. Without a directory, the workers are threads.
-const { GATEWAY_DIRECTORY: directory, GATEWAY_ADAPTIVE: adaptive } = process.env;
-const app = directory ? host('gateway', { directory }) : { shared };
+const { GATEWAY_DIRECTORY: directory, GATEWAY_STATE: stateDirectory, GATEWAY_ADAPTIVE: adaptive } = process.env;
+const app = directory ? host('gateway', { directory, stateDirectory }) : { shared };
 const open = (name, create, options) => app.shared(name, () => create({ ...options, track: true }));
 
 export const perIp = open('per-ip', slidingWindow, { limit: LIMITS.perIp, window: '1m' });

@@ -41,12 +41,20 @@ async function listen(server, port) {
   return server.address().port;
 }
 
-/** A new directory for each run, so that each starts from zero. A real service keeps the default one, and its counts. */
+/** New directories for each run, so that each starts from zero. A real service keeps the default ones, and its counts. */
+const stateDirectory = mkdtempSync(join(tmpdir(), 'gateway-state-'));
+const made = [stateDirectory];
+
+function clearUp() {
+  for (const path of made) rmSync(path, { recursive: true, force: true, maxRetries: 3 });
+}
+
 function makeHostDirectory() {
+  if (process.platform !== 'linux') return '';
   const directory = mkdtempSync(join(existsSync('/dev/shm') ? '/dev/shm' : tmpdir(), 'gateway-'));
-  process.on('exit', () => rmSync(directory, { recursive: true, force: true, maxRetries: 3 }));
+  made.push(directory);
   try {
-    host('probe', { directory }).shared('probe', () => concurrency({ limit: 1, maxKeys: 1 }));
+    host('probe', { directory, stateDirectory }).shared('probe', () => concurrency({ limit: 1, maxKeys: 1 }));
     return directory;
   } catch (error) {
     if (error.code !== 'ERR_HOST_UNAVAILABLE') throw error;
@@ -58,6 +66,8 @@ function makeHostDirectory() {
 async function serve(url) {
   // The limiters' figures cover all workers, so this process reports for the whole gateway.
   toPrometheus(Object.values(await import('./limits.js')), register);
+  // The limiters are saved at the exit, and this must come after that.
+  process.off('exit', clearUp).on('exit', clearUp);
   const metrics = createServer(async (request, response) => {
     if (request.url !== '/metrics') return response.writeHead(404).end();
     response.setHeader('Content-Type', register.contentType).end(await register.metrics());
@@ -83,9 +93,15 @@ const metricsPort = numberFlag('metrics-port', 0, 65_535);
 let onSignal = () => process.exit(1);
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => onSignal());
 
+process.on('exit', clearUp);
+
 const directory = flags.threads ? '' : makeHostDirectory();
 // The demonstration checks exact totals, so there the limit in flight stands still.
-Object.assign(process.env, { GATEWAY_DIRECTORY: directory, GATEWAY_ADAPTIVE: flags.serve });
+Object.assign(process.env, {
+  GATEWAY_DIRECTORY: directory,
+  GATEWAY_STATE: stateDirectory,
+  GATEWAY_ADAPTIVE: flags.serve,
+});
 // Threads inherit their limiters from this one. Processes need nothing from it.
 if (!directory) await import('./limits.js');
 
@@ -99,7 +115,7 @@ const [{ engine }] = fleet.members;
 console.log(`Engine: ${engine}. Worker ${directory ? 'processes' : 'threads'}: ${count}, on ${urls.join(' and ')}\n`);
 
 if (flags.serve) await serve(urls[0]);
-else if (!(await runDemo(HOST, fleet, upstream))) process.exitCode = 1;
+else if (!(await runDemo(HOST, fleet, upstream, directory))) process.exitCode = 1;
 
 await fleet.drain();
 upstream.server.closeAllConnections();

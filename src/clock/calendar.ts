@@ -43,3 +43,9 @@ export function periodEndMs({ unit, timeZone }: Calendar, nowMs: number): number
   }
   return afterMs;
 }
+
+/** Whether two calendars name one zone, as 'UTC' and 'Etc/UTC' do. */
+export function isSameZone(first: Calendar, second: Calendar): boolean {
+  const canonical = ({ timeZone }: Calendar) => new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
+  return canonical(first) === canonical(second);
+}

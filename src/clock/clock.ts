@@ -7,7 +7,7 @@ import { InProcessClock } from './in-process.js';
 import { ManualTime, timeBehind } from './manual.js';
 import { PreciseClock, sampleOriginMs } from './precise.js';
 
-function openRealClock(handle: Exclude<ClockHandle, { kind: 'manual' }>, originMs: Float64Array): Clock {
+export function openRealClock(handle: Exclude<ClockHandle, { kind: 'manual' }>, originMs: Float64Array): Clock {
   if (handle.kind === 'aligned') return new AlignedClock(handle, originMs);
   return handle.kind === 'coarse' ? new CoarseClock(handle, originMs) : new PreciseClock(handle, originMs);
 }

@@ -1,16 +1,20 @@
 // The host limiters of one app, as one thread sees them.
-import { dirname, join, resolve } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { invalidOption, parseName, parseOptions } from '../model/input.js';
-import type { Calendar, Kind } from '../model/spec.js';
+import type { Calendar, Kind, Spec } from '../model/spec.js';
 import { vacateSeat } from '../stores/memory/engine/seats.js';
 import { deploy, warnOfKeptOptions } from '../stores/memory/host/deploy.js';
 import { HostFile } from '../stores/memory/host/file.js';
 import * as folders from '../stores/memory/host/folders.js';
-import { libc } from '../stores/memory/host/native.js';
-import { enter, openExisting, openLimiter } from '../stores/memory/host/open.js';
+import { hasHostTier, libc } from '../stores/memory/host/native.js';
+import { enter, openDeleted, openExisting, openLimiter } from '../stores/memory/host/open.js';
+import { deletedFiles } from '../stores/memory/host/proc.js';
 import { type HostStore, ownOptionsOf, startStore } from '../stores/memory/host/store.js';
 import * as tidy from '../stores/memory/host/tidy.js';
 import { hostUnavailable, inDirectory, unless } from '../stores/memory/host/unavailable.js';
+import { userStateDirectory } from '../stores/memory/saving/files.js';
+import { Saver } from '../stores/memory/saving/saver.js';
+import { parsePath, StateFolder } from '../stores/memory/saving/state-folder.js';
 import type { MemoryStore } from '../stores/memory/store.js';
 import { limiterOn, type Named, optionsOf, provideAttachHost, runCreate } from './create.js';
 import { type LocalLimiter, memoryStoreOf, rememberAttached } from './registry.js';
@@ -23,6 +27,8 @@ export type HostListing = {
   calendar: Calendar | undefined;
   /** Whether any process has it open. */
   isOpen: boolean;
+  /** When it was last saved to disk. */
+  savedAt: Date | undefined;
 };
 
 /** By rule folder. They stay open for as long as the thread runs, so that no permit or lock goes with a collection. */
@@ -34,44 +40,60 @@ const named = new Map<string, Named & { file: HostFile }>();
 /** Held for as long as its file is open, so that attaching again finds it and takes no further seat. */
 const limiters = new WeakMap<MemoryStore, LocalLimiter>();
 
-function limiterFor(hosted: HostStore): LocalLimiter {
-  const limiter = limiterOn(startStore(hosted).store);
+function limiterFor(hosted: HostStore, savedIn?: string): LocalLimiter {
+  const limiter = limiterOn(startStore(hosted, savedIn).store);
   limiters.set(hosted.store, limiter);
   rememberAttached(limiter, hosted.store);
   return limiter;
 }
 
-function keepOpen(ruleFolder: string, hosted: HostStore): LocalLimiter {
-  const limiter = limiterFor(hosted);
+function keepOpen(ruleFolder: string, hosted: HostStore, savedIn?: string): LocalLimiter {
+  const limiter = limiterFor(hosted, savedIn);
   opened.set(ruleFolder, { ...hosted, limiter });
   return limiter;
 }
 
 provideAttachHost(({ hostFile = '', spec, clock }, engine) => {
   const ruleFolder = dirname(dirname(hostFile));
-  const open = () => enter(HostFile.open(hostFile), { ...ownOptionsOf(spec), engine }, clock);
-  const hosted = inDirectory(ruleFolder, () => unless(['ENOENT'], open));
-  if (hosted === undefined) throw hostUnavailable(`The handle's file ${JSON.stringify(hostFile)} has been removed`);
+  const own = { ...ownOptionsOf(spec), engine };
+  const open = () => enter(HostFile.open(hostFile), own, clock);
+  const hosted = inDirectory(ruleFolder, () => unless(['ENOENT'], open) ?? openDeleted(ruleFolder, own, clock));
+  if (hosted?.file.path !== hostFile)
+    throw hostUnavailable(`The handle's file ${JSON.stringify(hostFile)} has been removed`);
   return opened.has(ruleFolder) ? limiterFor(hosted) : keepOpen(ruleFolder, hosted);
 });
 
-function modelOf(name: string, create: unknown): MemoryStore {
-  const model = memoryStoreOf(runCreate(name, create)) as MemoryStore;
+export function checkClock(model: MemoryStore): MemoryStore {
   if (model.clock.handle.kind !== 'manual') return model;
   throw invalidOption('clock', 'manualClock()', "'precise' or 'coarse': a host limiter's time is the machine's");
+}
+
+function defaultDirectory(): string {
+  return hasHostTier() ? `/dev/shm/weirgate-${process.geteuid?.()}` : join(userStateDirectory(), 'weirgate-running');
 }
 
 export class HostApp {
   readonly name: string;
   readonly folder: string;
+  readonly state: StateFolder;
 
   constructor(name: unknown, options: unknown) {
     this.name = parseName(name, 'ERR_INVALID_ARGUMENT');
-    const { directory = folders.defaultDirectory() } = parseOptions('host', options, ['directory']);
-    if (typeof directory !== 'string' || directory === '' || directory.includes('\0')) {
-      throw invalidOption('directory', directory, 'the path of a directory');
-    }
-    this.folder = join(resolve(directory), folders.folderNameOf(this.name));
+    const given = parseOptions('host', options, ['directory', 'stateDirectory']);
+    const directory = given.directory === undefined ? defaultDirectory() : parsePath('directory', given.directory);
+    this.folder = join(directory, folders.folderNameOf(this.name));
+    this.state = new StateFolder(this.name, directory, given.stateDirectory);
+  }
+
+  #ruleNameOf(name: string, spec: Spec): string {
+    const saved = this.state.ruleNames(name);
+    return folders.ruleNameAmong(name, spec, () => {
+      const live = tidy.ruleFoldersOf(this.folder, name);
+      return new Map([
+        ...saved.map((ruleName) => [ruleName, () => this.state.calendarOf(ruleName)] as const),
+        ...live.map((folder) => [basename(folder), () => tidy.calendarOf(folder)] as const),
+      ]);
+    });
   }
 
   #inFolder<T>(work: () => T): T {
@@ -87,16 +109,21 @@ export class HostApp {
       runCreate(name, create, known);
       return known.limiter as Limiter;
     }
-    const model = modelOf(name, create);
-    const ruleFolder = join(this.folder, folders.ruleFolderNameOf(name, model.spec));
+    const model = checkClock(memoryStoreOf(runCreate(name, create)) as MemoryStore);
     return this.#inFolder(() => {
+      const ruleName = this.#ruleNameOf(name, model.spec);
+      const ruleFolder = join(this.folder, ruleName);
+      const setUpSaving = this.state.prepare(ruleName, model);
       const open = opened.get(ruleFolder);
       tidy.tidyAround(ruleFolder, name);
       // It is open already if this thread has attached its handle.
       if (open?.file.isLost === false) {
         deploy(open, model.limits());
         warnOfKeptOptions(open.file, model);
-      } else keepOpen(ruleFolder, openLimiter(ruleFolder, name, model));
+      } else {
+        const hosted = openLimiter(ruleFolder, name, model, () => this.state.find(ruleName));
+        keepOpen(ruleFolder, hosted, setUpSaving(hosted.store) ?? '');
+      }
       const { limiter, file } = opened.get(ruleFolder) as HostStore & { limiter: Limiter };
       named.set(id, { limiter, file, options: optionsOf(model.handle) });
       return limiter;
@@ -104,12 +131,13 @@ export class HostApp {
   }
 
   list(): HostListing[] {
-    return this.#inFolder(() => tidy.listLimiters(this.folder)).map(({ name, spec, isOpen }) => ({
+    return this.#inFolder(() => tidy.listLimiters(this.folder)).map(({ name, spec, isOpen, savedAtMs }) => ({
       name,
       algorithm: spec.kind,
       windowMs: spec.windowMs,
       calendar: spec.calendar,
       isOpen,
+      savedAt: savedAtMs === undefined ? undefined : new Date(savedAtMs),
     }));
   }
 
@@ -123,9 +151,14 @@ export class HostApp {
       return ruleFolder === undefined ? undefined : openExisting(ruleFolder);
     });
     if (hosted === undefined) return undefined;
+    const mark = hosted.store.saving.mark(false);
     try {
       return work(hosted.store);
     } finally {
+      const { folder } = hosted.store.saving;
+      // With the app stopped, nobody else would save what the work has changed.
+      if (folder !== undefined && hosted.store.saving.mark(false) !== mark)
+        new Saver(hosted.store, folder, hosted.file).stop();
       vacateSeat(hosted.file.views, hosted.processes.ownerId);
       hosted.file.close();
     }
@@ -135,6 +168,7 @@ export class HostApp {
     if (name !== undefined) parseName(name, 'ERR_INVALID_ARGUMENT');
     return this.#inFolder(() => {
       const removed = tidy.ruleFoldersOf(this.folder, name).flatMap((ruleFolder) => removeRule(ruleFolder) ?? []);
+      this.state.remove(name, (ruleName) => isLive(join(this.folder, ruleName)));
       tidy.deleteLeftovers(this.folder, this.folder);
       folders.deleteIfEmpty(this.folder);
       return [...new Set(removed)];
@@ -150,4 +184,9 @@ function removeRule(ruleFolder: string): string | undefined {
   opened.delete(ruleFolder);
   own.file.close({ keepsMemory: true });
   return own.file.description.name;
+}
+
+function isLive(ruleFolder: string): boolean {
+  const isDeletedOne = (path: string) => dirname(dirname(path)) === ruleFolder;
+  return folders.entriesOf(ruleFolder).length > 0 || !deletedFiles(isDeletedOne).next().done;
 }

@@ -39,12 +39,16 @@ export class IsolatedApp {
     return [...this.#byName].map(([name, limiter]) => [name, memoryStoreOf(limiter) as MemoryStore]);
   }
 
+  protected create(name: string, create: unknown): LocalLimiter {
+    return runCreate(name, create);
+  }
+
   shared<Limiter extends LocalLimiter>(name: string, create: () => Limiter): Limiter {
     parseName(name, 'ERR_INVALID_ARGUMENT');
     let limiter = this.#byName.get(name);
     if (limiter === undefined) {
       const inherited = getEnvironmentData(this.#environmentKey(name));
-      limiter = inherited === undefined ? runCreate(name, create) : attachHandle(inherited, undefined);
+      limiter = inherited === undefined ? this.create(name, create) : attachHandle(inherited, undefined);
       passToWorkers(this.#environmentKey(name), limiter.share());
       this.#byName.set(name, limiter);
       if (inherited === undefined) return limiter as Limiter;
@@ -53,12 +57,13 @@ export class IsolatedApp {
   }
 
   list(): HostListing[] {
-    return this.#stores().map(([name, { spec, isClosed }]) => ({
+    return this.#stores().map(([name, { spec, isClosed, saving }]) => ({
       name,
       algorithm: spec.kind,
       windowMs: spec.windowMs,
       calendar: spec.calendar,
       isOpen: !isClosed,
+      savedAt: saving.savedAtMs === undefined ? undefined : new Date(saving.savedAtMs),
     }));
   }
 

@@ -10,11 +10,14 @@ import type { RedisStore } from '../stores/redis/store.js';
 /** Whom a figure covers. All processes of a machine report the same `host` figure. */
 type Scope = 'host' | 'process';
 
+/** Undefined for a limiter that is not saved. */
+type Saving = { savedAtSeconds: number | undefined; saveFailures: number | undefined };
+
 export interface Reading {
   readonly limiter: string;
   readonly stats: Partial<Stats & RemoteStats>;
   readonly statsScope: Scope;
-  readonly gauges: { permits: number | undefined; waiters: number; limit: number };
+  readonly gauges: { permits: number | undefined; waiters: number; limit: number } & Saving;
   readonly gaugesScope: Scope;
 }
 
@@ -110,6 +113,22 @@ export const METRICS: readonly Metric[] = [
     help: '0 from a failure of Redis until it next answers, else 1.',
     fields: ['available'],
   },
+  {
+    prometheus: 'weirgate_last_saved_timestamp_seconds',
+    openTelemetry: 'weirgate.last_saved',
+    kind: 'gauge',
+    unit: 's',
+    help: 'The Unix time of the counts that are on disk.',
+    fields: ['savedAtSeconds'],
+  },
+  {
+    prometheus: 'weirgate_save_failures_total',
+    openTelemetry: 'weirgate.save_failures',
+    kind: 'counter',
+    unit: '{save}',
+    help: 'Times that the counts could not be saved to disk.',
+    fields: ['saveFailures'],
+  },
 ];
 
 export function read(store: Store): Reading {
@@ -118,11 +137,14 @@ export function read(store: Store): Reading {
   const scope = local.handle.hostFile === undefined ? 'process' : 'host';
   const stats = remote?.stats() ?? local.stats(true);
   const permits = local.holdsPermits ? local.gauge('permits') : undefined;
+  const { savedAtMs, failures, folder, lastsMs } = local.saving;
+  const savedAtSeconds = savedAtMs && savedAtMs / 1000;
+  const saveFailures = folder !== undefined && lastsMs > 0 ? failures : undefined;
   return {
     limiter: store.spec.name,
     stats,
     statsScope: remote ? 'process' : scope,
-    gauges: { permits, waiters: local.gauge('waiters'), limit: stats.limit },
+    gauges: { permits, waiters: local.gauge('waiters'), limit: stats.limit, savedAtSeconds, saveFailures },
     gaugesScope: scope,
   };
 }

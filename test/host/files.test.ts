@@ -133,9 +133,13 @@ describe.skipIf(!hasHost)('a host file', () => {
   });
 
   it.each([
-    ['deleted', (file: string) => fs.rmSync(file)],
-    ['moved', (file: string) => fs.renameSync(dirname(dirname(file)), join(dirname(dirname(dirname(file))), 'moved'))],
-  ])('that is %s under a process is reported once, and that process goes on', async (_, lose) => {
+    ['deleted', 8, (file: string) => fs.rmSync(file)],
+    [
+      'moved',
+      9,
+      (file: string) => fs.renameSync(dirname(dirname(file)), join(dirname(dirname(dirname(file))), 'moved')),
+    ],
+  ])('that is %s under a process is reported once, and that process goes on', async (_, leftForTheNext, lose) => {
     const { start, once, files } = machine();
     const running = start();
     await running.run(use, RULE);
@@ -143,7 +147,7 @@ describe.skipIf(!hasHost)('a host file', () => {
     await eventually(async () => (await running.warnings()).map(({ code }) => code)).toEqual([
       'WEIRGATE_HOST_FILE_DELETED',
     ]);
-    expect([await running.run(use), await once(use, RULE)]).toEqual([8, 9]);
+    expect([await running.run(use), await once(use, RULE)]).toEqual([8, leftForTheNext]);
   });
 });
 
@@ -177,7 +181,7 @@ describe.skipIf(!hasHost)('a file system with little space', () => {
   it.for([
     { kind: 'fixedWindow', limit: 1, window: '1d' },
     { kind: 'slidingLog', limit: 200, window: '1d' },
-    { kind: 'concurrency', limit: 1 },
+    { kind: 'concurrency', limit: 1, maxKeys: 300_000 },
   ])('gives a $kind a full table, and no SIGBUS', async (rule, { skip }) => {
     const flooded = new Process(smallDirectory('4m') ?? skip());
     const stats = await flooded.run(({ open }, rule) => {

@@ -1,6 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 
@@ -19,6 +19,7 @@ export class Process {
     this.child = fork(new URL('./puppet.js', import.meta.url), [directory, releaseCommit], {
       ...options,
       serialization: 'advanced',
+      env: { ...process.env, XDG_STATE_HOME: `${directory}-state` },
     });
     this.exited = once(this.child, 'exit');
     onTestFinished(() => this.kill());
@@ -42,6 +43,12 @@ export class Process {
     return this.run(({ warnings }) => warnings());
   }
 
+  /** Lets it end by itself. */
+  async stop(): Promise<void> {
+    this.child.disconnect();
+    await this.exited;
+  }
+
   async kill(): Promise<void> {
     this.child.kill('SIGKILL');
     await this.exited;
@@ -51,7 +58,10 @@ export class Process {
 /** A directory of the test's own, and the processes that use it. */
 export function machine() {
   const directory = mkdtempSync('/dev/shm/weirgate-test-');
-  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
+  const stateHome = `${directory}-state`;
+  onTestFinished(() => {
+    for (const path of [directory, stateHome]) rmSync(path, { recursive: true, force: true });
+  });
   const entries = () => readdirSync(directory, { recursive: true }).map((entry) => join(directory, String(entry)));
   const start = (execArgv?: string[]) => new Process(directory, execArgv);
   return {
@@ -59,6 +69,13 @@ export function machine() {
     start,
     startRelease: (commit: string) => new Process(directory, [], commit),
     entries,
+    stateHome,
+    saved: () =>
+      (existsSync(stateHome) ? readdirSync(stateHome, { recursive: true }) : [])
+        .map((entry) => join(stateHome, String(entry)))
+        .filter((path) => /\.saved\d+$/.test(path)),
+    /** As a boot would. No process may be running. */
+    reboot: () => rmSync(directory, { recursive: true, force: true }),
     files: () => entries().filter((path) => path.endsWith('/counts')),
     /** Runs one task in a process of its own, and kills it. */
     async once(task: Task, input?: unknown) {

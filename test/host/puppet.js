@@ -1,6 +1,7 @@
 // A process that runs the functions a test sends it. `kept` lasts from one to the next.
 import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
+import os from 'node:os';
 import timers from 'node:timers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { importRelease } from '../../scripts/build-release.js';
@@ -40,6 +41,36 @@ function signalAtStep(step, signal) {
   syncBuiltinESMExports();
 }
 
+/** The same for the steps of a save in the background. */
+async function signalAtSavingStep(step, signal) {
+  let left = step;
+  const handle = await fs.promises.open(process.execPath);
+  await handle.close();
+  for (const [owner, names] of [
+    [fs.promises, ['mkdir', 'readdir', 'open', 'rename', 'rm']],
+    [Object.getPrototypeOf(handle), ['writeFile', 'sync']],
+  ]) {
+    for (const name of names) {
+      const real = owner[name];
+      owner[name] = function (...args) {
+        if (left-- === 0) {
+          fs.writeSync(1, 'halted');
+          process.kill(process.pid, signal);
+        }
+        return real.apply(this, args);
+      };
+    }
+  }
+}
+
+/** As if the machine had been suspended: only the monotonic clock has stood still. */
+function sleepFor(ms) {
+  const [{ now }, { uptime }] = [Date, os];
+  Date.now = () => now() + ms;
+  os.uptime = () => uptime() + ms / 1000;
+  syncBuiltinESMExports();
+}
+
 function stopIntervals() {
   const real = timers.setInterval;
   timers.setInterval = (callback) => real(callback, 2 ** 31 - 1);
@@ -56,6 +87,10 @@ const tools = {
   kept: {},
   load,
   signalAtStep,
+  signalAtSavingStep,
+  sleepFor,
+  fs,
+  syncBuiltinESMExports,
   stopIntervals,
   warnings: () => nextTurn().then(() => seen),
   /** With no options, as it was last opened. */

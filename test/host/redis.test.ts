@@ -1,8 +1,12 @@
 // A host limiter as the local limiter of `withRedis`: the processes of a machine stand in for Redis as one.
 import { describe, expect, it, vi } from 'vitest';
+import { fixedWindow } from 'weirgate';
+import { host } from 'weirgate/host';
+import { withRedis } from 'weirgate/redis';
+import { moveToRedis } from '../../examples/recipes/host-to-redis.js';
 import { KINDS, optionsFor } from '../conformance/backend.js';
 import { hasRedis } from '../redis/server.js';
-import { ownServer, PATIENT } from '../redis/setup.js';
+import { connect, ownServer, PATIENT } from '../redis/setup.js';
 import { hasHost, machine, type Process } from './machine.js';
 
 /** Two processes of one machine. Their clients fail at once when the server is gone, so nothing waits for a timeout. */
@@ -64,5 +68,23 @@ describe.runIf(hasHost && hasRedis)('withRedis over a host limiter', () => {
       async () => expect(await waiter.run(({ kept }) => kept.served)).toEqual({ degraded: true }),
       10_000,
     );
+  });
+});
+
+describe.skipIf(!hasHost || !hasRedis)('the recipe that moves use to Redis', () => {
+  it("adds each machine's use there, once", async () => {
+    const client = connect('ioredis', (await ownServer()).url);
+    const create = () => fixedWindow({ name: 'monthly', limit: 1000, calendar: 'month' });
+    const onRedis = withRedis(create(), { client, timeout: PATIENT });
+    const tenants = [{ id: 'acme' }, { id: 'globex', periodEnd: Date.now() + 5e8 }, { id: 'idle' }];
+    for (const { directory } of [machine(), machine()]) {
+      const onHost = host('app', { directory }).shared('monthly', create);
+      onHost.consume('acme', 100);
+      onHost.with({ limit: 5000, resetAt: tenants[1].periodEnd }).consume('globex', 2000);
+      for (const _ of [1, 2]) await moveToRedis(onHost, onRedis, tenants);
+    }
+    const states = await Promise.all(tenants.map(({ id }) => onRedis.with({ limit: 5000 }).peek(id)));
+    expect(states.map(({ remaining }) => remaining)).toEqual([4800, 1000, 5000]);
+    expect(states[1].resetAfterMs / 1e8).toBeCloseTo(5, 2);
   });
 });

@@ -37,9 +37,9 @@ describe.runIf(hasHost)('the command', () => {
       json('peek', 'db', 'main'),
     ]);
     expect(list.stdout.split('\n')).toEqual([
-      'LIMITER  ALGORITHM    LIMIT  WINDOW  KEYS  ALLOWED  DENIED  NOTES',
-      'api      fixedWindow      2      1h     3        6       4  tracked',
-      'db       concurrency  1,000       -     1        1       0',
+      expect.stringMatching(/^LIMITER {2}ALGORITHM {4}LIMIT {2}WINDOW {2}KEYS {2}ALLOWED {2}DENIED +SAVED {2}NOTES$/),
+      expect.stringMatching(/^api {6}fixedWindow {6}2 {6}1h {5}3 {8}6 {7}4 +(-|\S.* ago) {2}tracked$/),
+      expect.stringMatching(/^db {7}concurrency {2}1,000 {7}- {5}1 {8}1 {7}0 +-$/),
       '',
     ]);
     expect(top.stdout).toMatch(/^DENIED {2}BLOCKED FOR {2}KEY\n {5}3 .{12} {2}<ip:203.0.113.7>\n {5}1 .{12} {2}bob\n$/);

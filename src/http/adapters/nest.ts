@@ -1,9 +1,12 @@
 import type { ThrottlerStorage } from '@nestjs/throttler';
 import { fixedWindow, slidingLog } from '../../limiters/factories.js';
+import { memoryStoreOf } from '../../limiters/registry.js';
 import { fromDigits, invalidArgument, MAX_COUNT, MAX_WAIT_MS, parseName, parseOptions } from '../../model/input.js';
 import type { View } from '../../model/spec.js';
 import type { Answer } from '../../model/store.js';
+import type { RateLimiter } from '../../model/types.js';
 import type { MemoryAccount } from '../../stores/memory/account.js';
+import { LONG_MS } from '../../stores/memory/saving/area.js';
 import type { MemoryStore } from '../../stores/memory/store.js';
 import { COUNTS_OPTIONS, type CountsOptions, openCounts } from './shared-counts.js';
 
@@ -29,6 +32,14 @@ function parseNumber(name: string, given: unknown): number {
 
 function viewOf(limit: number, resetAtMs: number): View {
   return { limit, capacity: undefined, resetAtMs };
+}
+
+function withOwnWindows(create: () => RateLimiter): () => RateLimiter {
+  return () => {
+    const limiter = create();
+    (memoryStoreOf(limiter) as MemoryStore).bringsOwnWindows = true;
+    return limiter;
+  };
 }
 
 function toSeconds(ms: number): number {
@@ -59,8 +70,12 @@ export class WeirgateThrottlerStorage implements ThrottlerStorage {
     const unused = { limit: 1, window: '366d' };
     const createHits = () =>
       slidingLog({ ...unused, name, maxLimit: MOST_HITS_APART, maxKeys: maxKeys ?? KEYS_WITH_HITS });
-    this.#windows = openCounts(`nest-throttler:${name}`, () => fixedWindow({ ...unused, name, maxKeys }), options);
-    this.#hits = openCounts(`nest-throttler-hits:${name}`, createHits, options);
+    this.#windows = openCounts(
+      `nest-throttler:${name}`,
+      withOwnWindows(() => fixedWindow({ ...unused, name, maxKeys })),
+      options,
+    );
+    this.#hits = openCounts(`nest-throttler-hits:${name}`, withOwnWindows(createHits), options);
   }
 
   /** It is given milliseconds, and gives seconds. */
@@ -92,6 +107,10 @@ export class WeirgateThrottlerStorage implements ThrottlerStorage {
     this.#windows.count(answer, name);
     const timeToExpire = ttlMs === Infinity ? ttlMs : toSeconds(counted.resetAfterMs || lastsMs);
     if (answer.allowed) {
+      for (const { saving } of lastsMs >= LONG_MS ? [this.#windows, this.#hits] : []) {
+        saving.noteLasting(lastsMs);
+        saving.noteChange();
+      }
       const totalHits = Math.max(1, mostHits - Math.min(answer.remaining, counted.remaining));
       return { totalHits, timeToExpire, isBlocked: false, timeToBlockExpire: 0 };
     }

@@ -44,6 +44,11 @@ export function list(app: HostApp): Result {
       ['KEYS', 'right', ({ keys }) => numberText(keys)],
       ['ALLOWED', 'right', ({ allowed }) => numberText(allowed)],
       ['DENIED', 'right', ({ denied }) => numberText(denied)],
+      [
+        'SAVED',
+        'right',
+        ({ savedAt }) => (savedAt ? `${durationText(Math.max(1, Date.now() - savedAt.getTime()))} ago` : '-'),
+      ],
       ['NOTES', 'left', notesOf],
     ],
     rows,

@@ -7,6 +7,7 @@ import type { Answer, Booking, Cause, LocalAccount, Receipt, Store, Turn } from 
 import type { Key } from '../../model/types.js';
 import { type Engine, type KeyHash, NO_RECEIPT } from './engine/engine.js';
 import { hasSecondThread } from './engine/seats.js';
+import { LONG_MS, type SavingArea } from './saving/area.js';
 import { isTurnNoted, ThreadTurn } from './threads/turn.js';
 import type { Watchers } from './threads/watchers.js';
 import type { Tracker } from './tracking/tracker.js';
@@ -22,6 +23,7 @@ const AT_THE_FRONT = [0, 0];
 export interface AccountStore extends Store {
   readonly engine: Engine;
   readonly watchers: Watchers;
+  readonly saving: SavingArea;
   /** A key that has only final charges needs no record. */
   readonly packsKeys: boolean;
   /** True if it freed any. Timers do this too, but not in a thread whose event loop never turns. */
@@ -188,6 +190,7 @@ export class MemoryAccount implements LocalAccount {
   /** False if the table has no room for the key. */
   block(durationMs: number): boolean {
     const hasRoom = (this.run(BLOCK, durationMs * layout.TICKS_PER_MS) & TABLE_FULL) === 0;
+    if (durationMs >= LONG_MS) this.store.saving.noteLasting(durationMs);
     this.store.tracker?.noteBlock(this.key, this);
     this.notify();
     return hasRoom;
@@ -241,6 +244,7 @@ export class MemoryAccount implements LocalAccount {
 
   /** Wakes those who watch this key, in every thread. */
   notify(): void {
+    this.store.saving.noteChange();
     this.store.watchers.keyChanged(this);
   }
 

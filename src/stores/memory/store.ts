@@ -15,6 +15,7 @@ import type { Reserve } from './engine/growth.js';
 import { resolveEngine } from './engine/kernel.js';
 import { restartEngine } from './engine/restart.js';
 import type { HandleData } from './handle.js';
+import { SavingArea } from './saving/area.js';
 import { type Doorbell, Watchers } from './threads/watchers.js';
 import { Tracker } from './tracking/tracker.js';
 import { warnOfEviction, warnOfFullTable } from './warnings.js';
@@ -47,7 +48,10 @@ export class MemoryStore implements AccountStore {
   readonly engine: Engine;
   readonly watchers: Watchers;
   readonly tracker: Tracker | undefined;
+  readonly saving: SavingArea;
   isClosed = false;
+  /** Its calls bring their own windows, so its own says nothing of how long its keys last. */
+  bringsOwnWindows = false;
   /** Each worker of a cluster has its own, and nobody meant that. One that only backs up Redis is right to. */
   multipliesByWorker: boolean;
   readonly #processes: Processes | undefined;
@@ -70,6 +74,7 @@ export class MemoryStore implements AccountStore {
     });
     this.multipliesByWorker = handle.multipliesByWorker === true;
     this.tracker = handle.spec.track && new Tracker(this.engine, !this.holdsPermits);
+    this.saving = new SavingArea(this.engine.views);
     this.#processes = processes;
     this.watchers = new Watchers(this.engine.views.ints, processes);
     this.#adaptive = handle.spec.adaptive && new AdaptiveLimit(this, handle.spec.adaptive.min);

@@ -14,7 +14,7 @@ export const PASSING = { limit: 5, window: 20, maxKeys: 64 };
 
 export const randomBelow = (bound) => Math.floor(Math.random() * bound);
 export const oneOf = (choices) => choices[randomBelow(choices.length)];
-export const appIn = (directory) => host('soak', { directory });
+export const appIn = (directory) => host('soak', { directory, stateDirectory: false });
 
 export function numbersFor(kind, limit) {
   return kind === leakyBucket ? { limit, capacity: limit } : { limit };

@@ -5,7 +5,7 @@ import { seatsInUse } from './growth.js';
 import { seatAddress } from './seats.js';
 import type { Views } from './views.js';
 
-function sumOverSeats({ ints, floats }: Views, counter: number): number {
+export function sumOverSeats({ ints, floats }: Views, counter: number): number {
   let sum = 0;
   for (let seat = seatsInUse(ints) - 1; seat >= 0; seat--) sum += floats[(seatAddress(seat) + counter) >> 3];
   return sum;

@@ -16,7 +16,7 @@ import { type EngineOptions, importsFor } from './requests.js';
 import { roomFor } from './room.js';
 import { seatAddress, takeSeat } from './seats.js';
 import { changeSettings, copySettingsToSeat, type Settings } from './settings.js';
-import { restoreSnapshot, type Table, takeSnapshot } from './snapshot.js';
+import { restoreSnapshot, snapshotPieces, type Table } from './snapshot.js';
 import { bufferOf, isWasmMemory, type Memory, type Views, viewsOf } from './views.js';
 
 export type { EngineOptions };
@@ -282,7 +282,11 @@ export class Engine {
 
   /** The keys of a rate limiter that are not at rest. Other threads may go on deciding. */
   snapshot(): Uint8Array {
-    return takeSnapshot(this.#table());
+    return new Uint8Array(Buffer.concat([...this.snapshotPieces(Infinity)]));
+  }
+
+  snapshotPieces(sliceMs: number): Generator<Uint8Array, number> {
+    return snapshotPieces(this.#table(), sliceMs);
   }
 
   /** Only for a new limiter that no other thread has yet. If it throws, the limiter is to be dropped. */

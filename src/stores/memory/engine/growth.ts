@@ -22,12 +22,23 @@ export function tableFieldsAt(table: number): number {
   return table === 0 ? layout.MAIN_AT : layout.LATER_TABLES + (table - 1) * layout.TABLE_FIELDS_BYTES;
 }
 
-/** The tables before it must be open. */
-export function openTable({ ints }: Views, table: number, reserve: Reserve): boolean {
+/** As a table's number. */
+export const MIDDLE_TABLE = -1;
+
+function reserveMainTable(ints: Int32Array, table: number, reserve: Reserve): boolean {
   const at = ints[tableFieldsAt(table) >> 2];
   const rows = ints[(tableFieldsAt(table) >> 2) + 1];
   const lengthsAt = ints[layout.PATH_LENGTHS_AT >> 2] + ((at - ints[layout.MAIN_AT >> 2]) / layout.ROW_BYTES) * 4;
-  if (!reserve(at, at + rows * layout.ROW_BYTES) || !reserve(lengthsAt, lengthsAt + rows * 4)) return false;
+  return reserve(at, at + rows * layout.ROW_BYTES) && reserve(lengthsAt, lengthsAt + rows * 4);
+}
+
+/** The tables before it must be open. */
+export function openTable({ ints }: Views, table: number, reserve: Reserve): boolean {
+  const isReserved =
+    table === MIDDLE_TABLE
+      ? reserve(ints[layout.MIDDLE_AT >> 2], ints[layout.MAIN_AT >> 2])
+      : reserveMainTable(ints, table, reserve);
+  if (!isReserved) return false;
   Atomics.compareExchange(ints, layout.OPEN_TABLES >> 2, table, table + 1);
   return true;
 }

@@ -5,7 +5,7 @@ import * as layout from '../../../../assembly/layout.js';
 import { LimiterError } from '../../../model/errors.js';
 import type { Kind, Limits, Spec } from '../../../model/spec.js';
 import { FRUGAL_KEYS, type Geometry, geometry, PAGE_BYTES } from './geometry.js';
-import { ALWAYS_GRANTS, backSeats, grow, openTable, type Reserve, tableFieldsAt } from './growth.js';
+import { ALWAYS_GRANTS, backSeats, grow, MIDDLE_TABLE, openTable, type Reserve, tableFieldsAt } from './growth.js';
 import { choosePacking } from './packing.js';
 import { storeWide, writeFirstSettings } from './settings.js';
 import { bufferOf, type Memory, type Views, viewsOf } from './views.js';
@@ -63,7 +63,7 @@ function unavailable(what: string, advice: string, cause: unknown): LimiterError
   return new LimiterError('ERR_ENGINE_UNAVAILABLE', `Cannot reserve ${what} (${cause}). ${advice}`, { cause });
 }
 
-function writeGeometry({ ints }: Views, shape: Geometry): void {
+export function writeGeometry({ ints }: Views, shape: Geometry): void {
   const [records] = shape.pools;
   ints[layout.FIRST_ROW_COUNT >> 2] = shape.smallRows || shape.mainTables[0].rows;
   ints[layout.FRONT_STEPS >> 2] = shape.smallRows && FRONT_STEPS;
@@ -111,7 +111,9 @@ export function formatMemory(memory: Memory, spec: Spec, limits: Limits, format:
   const views = viewsOf(bufferOf(memory));
   if (!reserve(0, layout.SEATS)) return false;
   writeGeometry(views, shape);
-  const hasRows = shape.smallRows > 0 ? reserve(layout.ROWS, shape.mainTables[0].at) : openTable(views, 0, reserve);
+  if (shape.smallRows > 0) views.ints[layout.OPEN_TABLES >> 2] = MIDDLE_TABLE;
+  const hasRows =
+    shape.smallRows > 0 ? reserve(layout.ROWS, views.ints[layout.MIDDLE_AT >> 2]) : openTable(views, 0, reserve);
   if (!(hasRows && backSeats(views, 1, reserve) && grow(views, layout.RECORD_POOL, reserve))) return false;
   if (spec.track && !reserve(shape.extraAt, shape.totalBytes)) return false;
   writeRule(views, spec, limits.limit, format.nowMs);

@@ -1,7 +1,7 @@
 // Who sits where. Each change of a seat's owner also gives it a new holder id, which voids the permits of the last.
 import * as layout from '../../../../assembly/layout.js';
 import { LimiterError } from '../../../model/errors.js';
-import { ALWAYS_GRANTS, backSeats } from './growth.js';
+import { ALWAYS_GRANTS, backSeats, seatsInUse } from './growth.js';
 import type { Views } from './views.js';
 
 const NOBODY = 0;
@@ -29,11 +29,12 @@ export function isOccupied(ints: Int32Array, seat: number): boolean {
 
 /** The ids of all who have a seat. */
 export function ownersOfSeats(ints: Int32Array): number[] {
-  const owners = Array.from(
-    { length: layout.SEAT_COUNT },
-    (_, seat) => Atomics.load(ints, holderIndex(seat) + 1) >>> 0,
-  );
-  return owners.filter((owner) => owner !== NOBODY).map((owner) => owner - 1);
+  const owners: number[] = [];
+  for (let seat = seatsInUse(ints) - 1; seat >= 0; seat--) {
+    const owner = Atomics.load(ints, holderIndex(seat) + 1) >>> 0;
+    if (owner !== NOBODY) owners.push(owner - 1);
+  }
+  return owners;
 }
 
 function handOver({ words }: Views, seat: number, from: number, to: number): boolean {

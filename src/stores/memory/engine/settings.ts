@@ -32,7 +32,7 @@ interface Snapshot extends Settings {
   drainOffset: bigint;
 }
 
-function bufferIndex(word: number): number {
+export function bufferIndex(word: number): number {
   const seatAt = layout.SEATS + ((word >> 1) & (layout.SEAT_COUNT - 1)) * layout.SEAT_BYTES;
   return (seatAt + layout.SETTINGS_BUFFERS + (word & 1) * layout.SETTINGS_BUFFER_BYTES) >> 3;
 }

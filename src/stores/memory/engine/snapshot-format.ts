@@ -35,61 +35,99 @@ export interface SavedKey {
   rate: number;
   /** A tick and an amount for each, oldest first. */
   entries: number[];
+  /** `entries` can be longer, since it is reused. */
+  entryCount: number;
+}
+
+export function blankKey(): SavedKey {
+  return { low: 0, high: 0, blockedUntilTicks: 0, capacity: 0, rate: 0, entries: [], entryCount: 0 };
 }
 
 export function invalidSnapshot(why: string): LimiterError {
   return new LimiterError('ERR_INVALID_SNAPSHOT', `Cannot restore the snapshot: ${why}.`);
 }
 
-function digestOf(bytes: Uint8Array): Buffer {
-  return createHash('sha256').update(bytes).digest();
+function viewOf(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-export function encode(heading: Heading, secret: Uint8Array, keys: Iterable<SavedKey>): Uint8Array {
-  const text = Buffer.from(JSON.stringify(heading));
-  let bytes = Buffer.alloc(0);
-  let end = 0;
-  function makeSpace(more: number): void {
-    if (end + more > bytes.length) bytes = Buffer.concat([bytes], 2 * (end + more));
+/** Makes a snapshot in pieces, so that a large one can be written as it is read. */
+export class Encoder {
+  readonly #hash = createHash('sha256');
+  #bytes: Buffer;
+  #view: DataView;
+  #end: number;
+
+  constructor(heading: Heading, secret: Uint8Array) {
+    const text = Buffer.from(JSON.stringify(heading));
+    const prefix = Buffer.alloc(PREFIX_BYTES);
+    prefix.writeUInt32LE(text.length, prefix.writeUInt32LE(VERSION, prefix.write(MAGIC)));
+    this.#bytes = Buffer.concat([prefix, text, secret]);
+    this.#view = viewOf(this.#bytes);
+    this.#end = this.#bytes.length;
   }
 
-  makeSpace(PREFIX_BYTES + text.length + secret.length);
-  end = bytes.writeUInt32LE(text.length, bytes.writeUInt32LE(VERSION, bytes.write(MAGIC)));
-  bytes.set(text, end);
-  bytes.set(secret, end + text.length);
-  end += text.length + secret.length;
-  for (const { low, high, blockedUntilTicks, capacity, rate, entries } of keys) {
+  add({ low, high, blockedUntilTicks, capacity, rate, entries, entryCount }: SavedKey): void {
     const hasNumbers = blockedUntilTicks !== 0 || capacity !== 0 || rate !== 0;
-    const floats = hasNumbers ? [blockedUntilTicks, capacity, rate, ...entries] : entries;
-    makeSpace(12 + floats.length * 8);
-    end = bytes.writeInt32LE(high, bytes.writeInt32LE(low, end));
-    end = bytes.writeUInt32LE(entries.length / 2 + (hasNumbers ? HAS_NUMBERS : 0), end);
-    for (const value of floats) end = bytes.writeDoubleLE(value, end);
-  }
-  const whole = new Uint8Array(end + DIGEST_BYTES);
-  whole.set(bytes.subarray(0, end));
-  whole.set(digestOf(bytes.subarray(0, end)), end);
-  return whole;
-}
-
-function* keysIn(bytes: Buffer): Generator<SavedKey> {
-  let at = 0;
-  function nextFloat(): number {
-    at += 8;
-    return bytes.readDoubleLE(at - 8);
-  }
-  while (at < bytes.length) {
-    const [low, high, count] = [bytes.readInt32LE(at), bytes.readInt32LE(at + 4), bytes.readUInt32LE(at + 8)];
+    let at = this.#end;
+    this.#end += 12 + (hasNumbers ? 24 : 0) + 16 * entryCount;
+    if (this.#end > this.#bytes.length) {
+      this.#bytes = Buffer.concat([this.#bytes], 2 * this.#end);
+      this.#view = viewOf(this.#bytes);
+    }
+    const view = this.#view;
+    view.setInt32(at, low, true);
+    view.setInt32(at + 4, high, true);
+    view.setUint32(at + 8, entryCount + (hasNumbers ? HAS_NUMBERS : 0), true);
     at += 12;
-    const [blockedUntilTicks, capacity, rate] =
-      count < HAS_NUMBERS ? [0, 0, 0] : [nextFloat(), nextFloat(), nextFloat()];
-    const entries: number[] = [];
-    while (entries.length < 2 * (count % HAS_NUMBERS)) entries.push(nextFloat());
-    yield { low, high, blockedUntilTicks, capacity, rate, entries };
+    if (hasNumbers) {
+      view.setFloat64(at, blockedUntilTicks, true);
+      view.setFloat64(at + 8, capacity, true);
+      view.setFloat64(at + 16, rate, true);
+      at += 24;
+    }
+    for (let index = 0; index < 2 * entryCount; index++) view.setFloat64(at + 8 * index, entries[index], true);
+  }
+
+  /** The bytes since the last piece. They last until the next key is added. */
+  piece(): Uint8Array {
+    const piece = this.#bytes.subarray(0, this.#end);
+    this.#hash.update(piece);
+    this.#end = 0;
+    return piece;
+  }
+
+  /** What follows the last piece. */
+  digest(): Uint8Array {
+    return this.#hash.digest();
   }
 }
 
-export function decode(given: Uint8Array): { heading: Heading; secret: Uint8Array; keys: Iterable<SavedKey> } {
+/** Each key comes in the same object. */
+export function forEachKey(bytes: Uint8Array, take: (key: SavedKey) => void): void {
+  const view = viewOf(bytes);
+  const key = blankKey();
+  for (let at = 0; at < bytes.length; ) {
+    const count = view.getUint32(at + 8, true);
+    const hasNumbers = count >= HAS_NUMBERS;
+    key.low = view.getInt32(at, true);
+    key.high = view.getInt32(at + 4, true);
+    key.blockedUntilTicks = hasNumbers ? view.getFloat64(at + 12, true) : 0;
+    key.capacity = hasNumbers ? view.getFloat64(at + 20, true) : 0;
+    key.rate = hasNumbers ? view.getFloat64(at + 28, true) : 0;
+    key.entryCount = count % HAS_NUMBERS;
+    at += hasNumbers ? 36 : 12;
+    for (let index = 0; index < 2 * key.entryCount; index++, at += 8) key.entries[index] = view.getFloat64(at, true);
+    take(key);
+  }
+}
+
+/** It reads no more than a snapshot's first bytes, and so cannot tell whether they are sound. */
+export function headingOf(bytes: Buffer): Heading {
+  return JSON.parse(bytes.toString('utf8', PREFIX_BYTES, PREFIX_BYTES + bytes.readUInt32LE(MAGIC.length + 4)));
+}
+
+export function decode(given: Uint8Array): { heading: Heading; secret: Uint8Array; keys: Uint8Array } {
   const bytes = Buffer.from(given.buffer, given.byteOffset, given.length);
   if (bytes.length < PREFIX_BYTES || bytes.toString('latin1', 0, MAGIC.length) !== MAGIC)
     throw invalidSnapshot('these bytes are not from snapshot()');
@@ -97,11 +135,12 @@ export function decode(given: Uint8Array): { heading: Heading; secret: Uint8Arra
   if (version > VERSION)
     throw invalidSnapshot(`it has format ${version}, and this release of weirgate reads up to ${VERSION}`);
   const content = bytes.subarray(0, -DIGEST_BYTES);
-  if (!digestOf(content).equals(bytes.subarray(-DIGEST_BYTES))) throw invalidSnapshot('it is damaged or cut short');
+  if (!createHash('sha256').update(content).digest().equals(bytes.subarray(-DIGEST_BYTES)))
+    throw invalidSnapshot('it is damaged or cut short');
   const secretAt = PREFIX_BYTES + bytes.readUInt32LE(MAGIC.length + 4);
   return {
-    heading: JSON.parse(bytes.toString('utf8', PREFIX_BYTES, secretAt)),
+    heading: headingOf(bytes),
     secret: content.subarray(secretAt, secretAt + SECRET_BYTES),
-    keys: keysIn(content.subarray(secretAt + SECRET_BYTES)),
+    keys: content.subarray(secretAt + SECRET_BYTES),
   };
 }

@@ -4,17 +4,19 @@ import { monotonicMs, sampleOriginMs } from '../../../clock/precise.js';
 import { ALGORITHMS, holdsPermits } from '../../../model/algorithms.js';
 import { type Limits, OPTION_NAMES, type Spec } from '../../../model/spec.js';
 import { warnOnce } from '../../../model/warnings.js';
+import { everySecond } from '../saving/upkeep.js';
 import type { MemoryStore } from '../store.js';
 import type { HostFile } from './file.js';
-import { DEPLOYED, type Description, OPENED_AT } from './header.js';
+import { DEPLOYED, DISPLACED, OPENED_AT, WATCHED_DEPLOY } from './header.js';
 import { type HostStore, ownOptionsOf } from './store.js';
 
-/** A file's time is Unix time as it was when the file was made. A step of the wall clock or a suspend parts the two. */
+/** A file's time is Unix time as it was when the file was made. A step of the wall clock parts the two. */
 const MOST_CLOCK_DRIFT_MS = 5000;
 
 /** What differs between the file and `wanted`, that only a new file can change. */
-export function changedOptions({ spec: stored, originMs }: Description, wanted: Spec): string[] {
-  // The rule is the same, though its time zone may be written in another case.
+export function changedOptions(file: HostFile, wanted: Spec): string[] {
+  const [stored, [originMs]] = [file.description.spec, file.clockOriginMs];
+  // The rule is the same, though its time zone may have another name.
   const comparable: Spec = { ...wanted, ...ownOptionsOf(stored), calendar: stored.calendar };
   if (holdsPermits(stored)) comparable.evicts = stored.evicts;
   const fields = Object.keys({ ...stored, ...comparable }) as (keyof Spec)[];
@@ -23,11 +25,12 @@ export function changedOptions({ spec: stored, originMs }: Description, wanted: 
   return [...new Set(changed.map((field) => OPTION_NAMES[field] ?? field)), ...(hasDrifted ? ['time of day'] : [])];
 }
 
-export function warnOfKeptOptions({ path, description }: HostFile, model: MemoryStore, failure?: string): void {
+export function warnOfKeptOptions(file: HostFile, model: MemoryStore, failure?: string): void {
+  const { path, description } = file;
   const stored = description.spec;
   // A sliding log with more room than is asked of it lacks nothing.
   const wanted = { ...model.spec, ringLength: Math.max(model.spec.ringLength, stored.ringLength) };
-  const kept = changedOptions(description, wanted).join(', ');
+  const kept = changedOptions(file, wanted).join(', ');
   if (kept === '') return;
   const { limit } = limitsWithin(stored, model.limits());
   const message = [
@@ -59,17 +62,47 @@ export function openedAtNs(file: HostFile): bigint {
   return Atomics.load(file.views.words, OPENED_AT >> 3);
 }
 
-/** Limits that differ from the last opener's take effect. The same ones do not undo an `update` made since. */
-export function deploy({ store, file }: HostStore, wanted: Limits): void {
-  Atomics.store(file.views.words, OPENED_AT >> 3, BigInt(Math.round(monotonicMs() * 1e6)));
-  const limits = limitsWithin(store.spec, wanted);
-  const digest = digestOf(limits);
-  if (deployedDigest(file) === digest) return;
+/** `digest` names the limits of the opener's code. Those that it puts in force may be an `update` of them. */
+function putInForce({ store, file }: HostStore, limits: Limits, digest: bigint): void {
   // The note comes second, so that the next opener repeats an update that was cut short. If another opener's limits
   // came in between, this goes round again, so that the note and the limits agree in the end.
   do {
     noteDeployed(file, 0n);
     store.update(limits);
+    Atomics.store(file.views.words, WATCHED_DEPLOY >> 3, digest);
     noteDeployed(file, digest);
-  } while (digestOf(store.limits()) !== digest);
+  } while (digestOf(store.limits()) !== digestOf(limits));
+}
+
+/** Once all who opened the file later have ended, this opener's limits come back, with any `update` that they had. */
+function takeBack(hosted: HostStore, own: Limits, ownDigest: bigint): void {
+  const { store, file, processes } = hosted;
+  const { words, floats } = file.views;
+  const deployed = deployedDigest(file);
+  if (deployed === ownDigest || deployed !== Atomics.load(words, WATCHED_DEPLOY >> 3)) return;
+  if (file.hasLiveOpenerAfter(processes.ownerId)) return;
+  const [limit, capacity] = floats.subarray((DISPLACED >> 3) + 1);
+  const displaced = words[DISPLACED >> 3] === ownDigest && { limit, capacity: capacity < 0 ? undefined : capacity };
+  const wasUpdatedSince = digestOf(store.limits()) !== deployed;
+  putInForce(hosted, wasUpdatedSince ? store.limits() : displaced || own, ownDigest);
+}
+
+/** Limits that differ from the last opener's take effect. The same ones do not undo an `update` made since. */
+export function deploy(hosted: HostStore, wanted: Limits): void {
+  const { store, file, processes } = hosted;
+  const { words, floats } = file.views;
+  Atomics.store(words, OPENED_AT >> 3, BigInt(Math.round(monotonicMs() * 1e6)));
+  file.noteOpener(processes.ownerId);
+  const limits = limitsWithin(store.spec, wanted);
+  const [digest, deployed] = [digestOf(limits), deployedDigest(file)];
+  if (deployed !== digest) {
+    const { limit, capacity = -1 } = store.limits();
+    floats.set([limit, capacity], (DISPLACED >> 3) + 1);
+    Atomics.store(words, DISPLACED >> 3, deployed);
+    putInForce(hosted, limits, digest);
+  }
+  everySecond(() => {
+    if (!file.isClosed) takeBack(hosted, limits, digest);
+    return !file.isClosed;
+  });
 }

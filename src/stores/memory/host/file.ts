@@ -1,14 +1,22 @@
 // One thread's hold on one host file: its mapping, and the locks by which others know that this thread is alive.
 import { closeSync, constants, fstatSync, ftruncateSync, lstatSync, openSync } from 'node:fs';
-import { monotonicMs } from '../../../clock/precise.js';
+import { monotonicMs, sampleOriginMs } from '../../../clock/precise.js';
 import type { Limits } from '../../../model/spec.js';
 import { warnOnce } from '../../../model/warnings.js';
 import { PAGE_BYTES } from '../engine/geometry.js';
 import { formatMemory, memoryBytes } from '../engine/memory.js';
 import { type Views, viewsOf } from '../engine/views.js';
 import { checkPrivate } from './folders.js';
-import { type Description, OWNERS, readHeader, USES, writeHeader } from './header.js';
-import { isLockedByOthers, lockByte, mapFile, reserveSpace, unmapFile } from './native.js';
+import { CLOCK_ORIGIN, type Description, OWNERS, readHeader, USES, writeHeader } from './header.js';
+import {
+  isAnyLockedByOthers,
+  isLockedByOthers,
+  lockByte,
+  mapFile,
+  reserveSpace,
+  unlockByte,
+  unmapFile,
+} from './native.js';
 import { hostUnavailable, unless } from './unavailable.js';
 
 const { O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_RDWR } = constants;
@@ -17,6 +25,13 @@ const OPEN_FLAGS = O_RDWR | O_NOFOLLOW | O_NONBLOCK;
 
 /** Locked by every thread that decides on the file. Each owner also locks the byte with its id, from 1 up. */
 const IN_USE_BYTE = 0;
+/** Past all owner ids: locked by a thread that is copying a file, and by each that would save it. */
+const COPYING_BYTE = 2 ** 33;
+const SAVERS_BYTE = COPYING_BYTE + 1;
+/** An opener locks the byte at its owner id from here. */
+const OPENERS_BYTE = SAVERS_BYTE + 1;
+/** Less than this is the noise of reading two clocks. */
+const LEAST_SUSPEND_MS = 1000;
 /** Asking for space that is not there is slow, so a flood of new keys does not ask each time. */
 const RETRY_SPACE_MS = 250;
 
@@ -41,6 +56,12 @@ export function isInUse(path: string): boolean {
   } finally {
     closeSync(fd);
   }
+}
+
+/** False if another thread is copying from this file. The claim lasts until `fd` is closed. */
+export function claimCopying(fd: number): boolean {
+  lockByte(fd, COPYING_BYTE);
+  return !isLockedByOthers(fd, COPYING_BYTE);
 }
 
 export class HostFile {
@@ -79,8 +100,9 @@ export class HostFile {
     }
   }
 
-  static open(path: string): HostFile {
-    return HostFile.#withDescriptor(path, OPEN_FLAGS, (fd) => {
+  /** With a `link`, of a file that is no longer at its path. */
+  static open(path: string, link?: string): HostFile {
+    return HostFile.#withDescriptor(link ?? path, link ? O_RDWR | O_NONBLOCK : OPEN_FLAGS, (fd) => {
       checkPrivate(path, fstatSync(fd), 'file');
       return new HostFile(path, fd, readHeader(fd, path));
     });
@@ -100,6 +122,7 @@ export class HostFile {
       };
       formatMemory(file.memory, spec, limits, { nowMs: originMs + monotonicMs(), reserve });
       writeHeader(file.memory.buffer, description);
+      file.views.floats[CLOCK_ORIGIN >> 3] = originMs;
       return file;
     });
   }
@@ -149,6 +172,43 @@ export class HostFile {
 
   isAlive(otherOwnerId: number): boolean {
     return isLockedByOthers(this.fd, otherOwnerId);
+  }
+
+  noteOpener(ownerId: number): void {
+    lockByte(this.fd, OPENERS_BYTE + ownerId);
+  }
+
+  hasLiveOpenerAfter(ownerId: number): boolean {
+    return isAnyLockedByOthers(this.fd, OPENERS_BYTE + ownerId + 1);
+  }
+
+  joinSavers(): void {
+    lockByte(this.fd, SAVERS_BYTE);
+  }
+
+  /** True for the last. Of two that leave at once, at least one sees that. */
+  leaveSavers(): boolean {
+    unlockByte(this.fd, SAVERS_BYTE);
+    return !isLockedByOthers(this.fd, SAVERS_BYTE);
+  }
+
+  /** The Unix time at which the monotonic clock would have read zero had it never stood still. */
+  get clockOriginMs(): Float64Array {
+    const { sleptMs, originMs } = this.description;
+    // An earlier release may be using a file of version 1, and would not follow.
+    return sleptMs === undefined ? Float64Array.of(originMs) : new Float64Array(this.memory.buffer, CLOCK_ORIGIN, 1);
+  }
+
+  /** The wall clock has to agree, since a container can have an uptime of its own. True if the file's time moved. */
+  followSuspends(sleptNowMs: number): boolean {
+    const { originMs, sleptMs = Infinity } = this.description;
+    const sleptOriginMs = originMs + sleptNowMs - sleptMs;
+    const { floats } = this.views;
+    if (!(sleptOriginMs > floats[CLOCK_ORIGIN >> 3] + LEAST_SUSPEND_MS)) return false;
+    const movedMs = Math.min(sleptOriginMs, sampleOriginMs());
+    if (movedMs < floats[CLOCK_ORIGIN >> 3] + LEAST_SUSPEND_MS) return false;
+    floats[CLOCK_ORIGIN >> 3] = movedMs;
+    return true;
   }
 
   /** Whether its path no longer leads to it, as after a deletion or a move. */

@@ -6,10 +6,12 @@
 // that folder is empty, which lets exactly one of several creators win. And no generation's name is used twice, so a
 // process that wakes late cannot delete a successor.
 import { createHash, randomBytes } from 'node:crypto';
-import { lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmdirSync, rmSync, type Stats } from 'node:fs';
+import { lstatSync, mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, type Stats } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { isSameZone } from '../../../clock/calendar.js';
 import { ALGORITHMS } from '../../../model/algorithms.js';
-import type { Spec } from '../../../model/spec.js';
+import type { Calendar, Spec } from '../../../model/spec.js';
+import { bootId } from './proc.js';
 import { hostUnavailable, unless } from './unavailable.js';
 
 export const COUNTS = 'counts';
@@ -20,7 +22,7 @@ export const TRASH_PREFIX = '.trash-';
 const GENERATION_NAME = /^([0-9a-f]{32}-[0-9a-f]{16})\.(\d+)$/;
 const LONGEST_READABLE_NAME = 40;
 
-function digest(text: string): string {
+export function digest(text: string): string {
   return createHash('sha256').update(text, 'utf16le').digest('hex').slice(0, 16);
 }
 
@@ -40,8 +42,16 @@ export function ruleFolderNameOf(name: string, { kind, windowMs, alignsToClock, 
   return `${folderNameOf(name)}.${digest(rule.join(' '))}`;
 }
 
-export function defaultDirectory(): string {
-  return `/dev/shm/weirgate-${process.geteuid?.()}`;
+/** The name that the rule has, unless only another name of its time zone has counts. `found` gives those that do. */
+export function ruleNameAmong(name: string, spec: Spec, found: () => Map<string, () => Calendar | undefined>): string {
+  const [ownName, { calendar }] = [ruleFolderNameOf(name, spec), spec];
+  const others = calendar && found();
+  if (others === undefined || calendar === undefined || others.has(ownName)) return ownName;
+  for (const [ruleName, calendarOf] of others) {
+    const other = calendarOf();
+    if (other?.unit === calendar.unit && isSameZone(other, calendar)) return ruleName;
+  }
+  return ownName;
 }
 
 /** Others may look into the outer directory, but change nothing in it. They may not even read what lies within. */
@@ -95,10 +105,6 @@ export function generationsOf(ruleFolder: string): string[] {
     checkFolder(path, 'folder');
   }
   return names.sort((a, b) => numberOf(a) - numberOf(b));
-}
-
-function bootId(): string {
-  return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').replace(/[^0-9a-f]/g, '');
 }
 
 /** The monotonic clock restarts at each boot. The name tells, since a power cut can leave any bytes in the file. */

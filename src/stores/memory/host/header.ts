@@ -1,8 +1,11 @@
 // The start of a host file. It is stored data: docs/host.md describes it, and a change needs a new FORMAT_VERSION.
 import { fstatSync, readSync } from 'node:fs';
+import { uptime } from 'node:os';
 import { HOST_AREA_BYTES, LAYOUT_VERSION, OLDEST_LAYOUT_VERSION } from '../../../../assembly/layout.js';
+import { monotonicMs, sampleOriginMs } from '../../../clock/precise.js';
 import type { Spec } from '../../../model/spec.js';
 import { memoryBytes } from '../engine/memory.js';
+import { SAVING_AREA, SAVING_AREA_END } from '../saving/area.js';
 import { DamagedFile, hostUnavailable } from './unavailable.js';
 
 const MAGIC = 'weirgate limiter';
@@ -24,6 +27,13 @@ export const DOORBELL = OPENED_AT + 8;
 /** When anyone last looked for owners that have ended: monotonic milliseconds, modulo 2^32. */
 export const CHECKED_AT = DOORBELL + 4;
 const DESCRIPTION = CHECKED_AT + 12;
+// The description ends before the area for saving, and these follow that.
+/** The description's `originMs`, and the time that the machine has slept since. */
+export const CLOCK_ORIGIN = SAVING_AREA_END;
+/** DEPLOYED, if that opener holds a lock by which its end can be told. */
+export const WATCHED_DEPLOY = CLOCK_ORIGIN + 8;
+/** DEPLOYED as that opener found it, and the limit and capacity then in force. A capacity that follows the limit is -1. */
+export const DISPLACED = WATCHED_DEPLOY + 8;
 
 export interface Description {
   layoutVersion: number;
@@ -31,17 +41,24 @@ export interface Description {
   name: string;
   /** The Unix time at which the monotonic clock read zero. */
   originMs: number;
+  /** How long the machine had slept since its boot. Version 1 does not say. */
+  sleptMs?: number;
   spec: Spec;
 }
 
-export function describe(name: string, spec: Spec, originMs: number): Description {
-  return { layoutVersion: LAYOUT_VERSION, name, originMs, spec };
+/** The monotonic clock stands still in a suspend, and the uptime goes on. */
+export function sleptMs(): number {
+  return Math.round(uptime() * 1000 - monotonicMs());
+}
+
+export function describe(name: string, spec: Spec): Description {
+  return { layoutVersion: LAYOUT_VERSION, name, originMs: sampleOriginMs(), sleptMs: sleptMs(), spec };
 }
 
 export function writeHeader(buffer: SharedArrayBuffer, description: Description): void {
   const header = Buffer.from(buffer, 0, HOST_AREA_BYTES);
   const text = JSON.stringify(description);
-  if (Buffer.byteLength(text) > HOST_AREA_BYTES - DESCRIPTION) throw hostUnavailable("The limiter's name is too long");
+  if (Buffer.byteLength(text) > SAVING_AREA - DESCRIPTION) throw hostUnavailable("The limiter's name is too long");
   header.write(MAGIC);
   header.writeUInt32LE(FORMAT_VERSION, VERSION);
   header.writeUInt32LE(header.write(text, DESCRIPTION), DESCRIPTION_LENGTH);

@@ -15,13 +15,18 @@ const F_WRLCK = 1;
 const F_UNLCK = 2;
 const FAILED = -1;
 
+/** False where Node runs `host` in one process only. */
+export function hasHostTier(): boolean {
+  return RUNTIME !== 'Node' || (process.platform === 'linux' && ['x64', 'arm64'].includes(process.arch));
+}
+
 function loadLibc() {
   if (RUNTIME !== 'Node') {
     throw hostUnavailable(
       `It needs Node: on ${RUNTIME} processes have no monotonic clock in common. Use weirgate/redis`,
     );
   }
-  if (process.platform !== 'linux' || !['x64', 'arm64'].includes(process.arch)) {
+  if (!hasHostTier()) {
     throw hostUnavailable(`It needs 64-bit Linux, and this is ${process.platform} on ${process.arch}`);
   }
   let koffi: typeof import('koffi');
@@ -73,8 +78,8 @@ export function reserveSpace(fd: number, fromByte: number, toByte: number): Node
 }
 
 /** Gives the type of lock that the call left in its `struct flock`. */
-function lockCall(fd: number, command: number, type: number, byte: number): number {
-  const request = new BigInt64Array([BigInt(type), BigInt(byte), 1n, 0n]);
+function lockCall(fd: number, command: number, type: number, byte: number, length = 1n): number {
+  const request = new BigInt64Array([BigInt(type), BigInt(byte), length, 0n]);
   if (libc().fcntl(fd, command, 'void *', request) === FAILED) throw lastError('fcntl');
   return Number(request[0] & 0xffffn);
 }
@@ -89,4 +94,12 @@ export function lockByte(fd: number, byte: number): void {
 
 export function isLockedByOthers(fd: number, byte: number): boolean {
   return lockCall(fd, F_OFD_GETLK, F_WRLCK, byte) !== F_UNLCK;
+}
+
+export function isAnyLockedByOthers(fd: number, fromByte: number): boolean {
+  return lockCall(fd, F_OFD_GETLK, F_WRLCK, fromByte, 0n) !== F_UNLCK;
+}
+
+export function unlockByte(fd: number, byte: number): void {
+  lockCall(fd, F_OFD_SETLK, F_UNLCK, byte);
 }

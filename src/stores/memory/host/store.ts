@@ -2,12 +2,14 @@
 import { basename, dirname } from 'node:path';
 import { threadId } from 'node:worker_threads';
 import { LAYOUT_VERSION } from '../../../../assembly/layout.js';
-import { openClock } from '../../../clock/clock.js';
+import { openClock, openRealClock } from '../../../clock/clock.js';
 import type { ClockHandle } from '../../../model/clock.js';
 import type { Spec } from '../../../model/spec.js';
 import type { HandleData } from '../handle.js';
+import { Saver } from '../saving/saver.js';
 import { MemoryStore } from '../store.js';
 import type { HostFile } from './file.js';
+import { sleptMs } from './header.js';
 import { FileProcesses } from './processes.js';
 import { noSpace, unless } from './unavailable.js';
 
@@ -31,6 +33,7 @@ export function storeOn(
   ownClock: ClockHandle = { kind: 'precise', originMs: 0 },
 ): HostStore {
   const { originMs, spec } = file.description;
+  file.followSuspends(sleptMs());
   const handle: HandleData = {
     weirgateLayout: LAYOUT_VERSION,
     id: basename(dirname(file.path)),
@@ -43,15 +46,21 @@ export function storeOn(
   };
   const processes = new FileProcesses(file);
   processes.freeSeatsNow();
-  const seat = () => new MemoryStore(handle, openClock(handle.clock), handle.spec.engine, processes);
+  const clock =
+    handle.clock.kind === 'manual' ? openClock(handle.clock) : openRealClock(handle.clock, file.clockOriginMs);
+  const seat = () => new MemoryStore(handle, clock, handle.spec.engine, processes);
   const store = unless(['ERR_ENGINE_UNAVAILABLE'], seat);
   if (store === undefined) throw noSpace(file.path);
   return { store, file, processes };
 }
 
-/** For a store that stays open. */
-export function startStore(hosted: HostStore): HostStore {
+/** For a store that stays open. It is saved in the folder given, by default its last opener's, and with `''` nowhere. */
+export function startStore(hosted: HostStore, savedIn = hosted.store.saving.folder): HostStore {
   hosted.processes.keepWatch(hosted.store);
+  if (savedIn) {
+    hosted.file.joinSavers();
+    new Saver(hosted.store, savedIn, hosted.file).start();
+  }
   // Seats may have been freed, and a thread that has been alone notes no turns.
   hosted.store.watchers.allChanged();
   return hosted;

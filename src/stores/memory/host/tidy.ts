@@ -1,7 +1,9 @@
 // Lists an app's files, and deletes those that are no longer needed.
 import { basename, dirname, join } from 'node:path';
-import type { Spec } from '../../../model/spec.js';
+import type { Calendar, Spec } from '../../../model/spec.js';
 import { warnOnce } from '../../../model/warnings.js';
+import { SavingArea } from '../saving/area.js';
+import { checkBody } from './damage.js';
 import { openedAtNs } from './deploy.js';
 import { type HostFile, isInUse, REMOVED } from './file.js';
 import * as folders from './folders.js';
@@ -16,6 +18,7 @@ export interface Listing {
   spec: Spec;
   ruleFolder: string;
   isOpen: boolean;
+  savedAtMs: number | undefined;
 }
 
 /** Those of one limiter, or of all. */
@@ -34,10 +37,15 @@ function withCurrent<T>(ruleFolder: string, work: (file: HostFile) => T): T | un
   }
 }
 
+export function calendarOf(ruleFolder: string): Calendar | undefined {
+  return unless(['ERR_HOST_UNAVAILABLE'], () => withCurrent(ruleFolder, (file) => file.description.spec.calendar));
+}
+
 function listingOf(ruleFolder: string): (Listing & { openedAt: bigint }) | undefined {
   return withCurrent(ruleFolder, (file) => {
     const { name, spec } = file.description;
-    return { name, spec, ruleFolder, isOpen: isInUse(file.path), openedAt: openedAtNs(file) };
+    const { savedAtMs } = new SavingArea(file.views);
+    return { name, spec, ruleFolder, savedAtMs, isOpen: isInUse(file.path), openedAt: openedAtNs(file) };
   });
 }
 
@@ -104,7 +112,10 @@ export function tidyAround(ownRuleFolder: string, name: string): void {
     if (ruleFolder === ownRuleFolder) continue;
     // One that cannot be read is no reason not to start.
     unless(['ERR_HOST_UNAVAILABLE', 'ERR_ENGINE_UNAVAILABLE', 'ENOENT'], () => {
-      withCurrent(ruleFolder, (file) => removeIfUnused(file, () => storeOn(file).store.stats().keys > 0));
+      withCurrent(ruleFolder, (file) => {
+        checkBody(file);
+        removeIfUnused(file, () => storeOn(file).store.stats().keys > 0);
+      });
       folders.deleteIfEmpty(ruleFolder);
     });
   }

@@ -15,9 +15,12 @@ export function noSpace(path: string, cause?: unknown): LimiterError {
 }
 
 export class DamagedFile extends LimiterError {
+  readonly path: string;
+
   constructor(path: string, how: string) {
     const why = `The file ${JSON.stringify(path)} is damaged: ${how}. Delete it with app.remove(name)`;
     super('ERR_HOST_UNAVAILABLE', messageFor(why));
+    this.path = path;
   }
 }
 
