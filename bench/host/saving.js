@@ -61,6 +61,7 @@ const tasks = {
     return idleShare();
   },
   async threads() {
+    open();
     const start = () => new Worker(SCRIPT, { workerData: [task, size, directory, stateDirectory] });
     await Promise.all(Array.from({ length: Number(size) }, () => once(start(), 'message')));
     // A new worker collects its garbage after some seconds.

@@ -50,7 +50,10 @@ function clearUp() {
 }
 
 function makeHostDirectory() {
-  if (process.platform !== 'linux') return '';
+  if (process.platform !== 'linux' || !['x64', 'arm64'].includes(process.arch)) {
+    console.log('Running as threads instead: processes share limiters on 64-bit Linux only.');
+    return '';
+  }
   const directory = mkdtempSync(join(existsSync('/dev/shm') ? '/dev/shm' : tmpdir(), 'gateway-'));
   made.push(directory);
   try {

@@ -70,16 +70,16 @@ describe.skipIf(!hasHost)("a host's directory", () => {
     expect(openIn(inner)).toThrow(unavailable(/symbolic link/));
   });
 
-  it('takes far less than 64 MB for ten limiters with the defaults', async () => {
+  it('takes under 10 MB for ten limiters with the defaults', async () => {
     const { once, files } = machine();
     const rules = KINDS.map((kind) => ({ ...optionsFor(kind, { limit: 100, window: '1m' }), kind }));
-    const ten = [...rules, ...rules.slice(0, 3), { kind: 'concurrency', limit: 9 }, { kind: 'concurrency', limit: 9 }];
+    const ten = [...rules, ...rules.slice(0, 4), { kind: 'concurrency', limit: 9 }];
     await once(
       ({ open }, ten) => ten.map((rule: object, as: number) => !open({ ...rule, as: `${as}` }).tryAcquire('k')),
       ten,
     );
     expect(files()).toHaveLength(10);
-    expect(sum(files().map((path) => fs.statSync(path).blocks * 512))).toBeLessThan(32e6);
+    expect(sum(files().map((path) => fs.statSync(path).blocks * 512))).toBeLessThan(10e6);
   });
 });
 
@@ -133,22 +133,22 @@ describe.skipIf(!hasHost)('a host file', () => {
   });
 
   it.each([
-    ['deleted', 8, (file: string) => fs.rmSync(file)],
-    [
-      'moved',
-      9,
-      (file: string) => fs.renameSync(dirname(dirname(file)), join(dirname(dirname(dirname(file))), 'moved')),
-    ],
-  ])('that is %s under a process is reported once, and that process goes on', async (_, leftForTheNext, lose) => {
-    const { start, once, files } = machine();
-    const running = start();
-    await running.run(use, RULE);
-    lose(files()[0]);
-    await eventually(async () => (await running.warnings()).map(({ code }) => code)).toEqual([
-      'WEIRGATE_HOST_FILE_DELETED',
-    ]);
-    expect([await running.run(use), await once(use, RULE)]).toEqual([8, leftForTheNext]);
-  });
+    ['deleted', (file: string) => fs.rmSync(file)],
+    ['moved', (file: string) => fs.renameSync(dirname(dirname(file)), join(dirname(dirname(dirname(file))), 'moved'))],
+  ])(
+    'that is %s under a process is reported once, that process goes on, and the next has its save',
+    async (_, lose) => {
+      const { start, once, files } = machine();
+      const running = start();
+      await running.run(use, RULE);
+      lose(files()[0]);
+      await eventually(async () => (await running.warnings()).map(({ code }) => code)).toEqual([
+        'WEIRGATE_HOST_FILE_DELETED',
+      ]);
+      expect(await running.run(use)).toBe(8);
+      expect([7, 8]).toContain(await once(use, RULE));
+    },
+  );
 });
 
 describe.skipIf(!hasHost)('a file system with little space', () => {

@@ -1,6 +1,6 @@
 // What happens to a machine besides a reboot.
 import { randomBytes } from 'node:crypto';
-import { closeSync, openSync, rmSync, statSync, writeSync } from 'node:fs';
+import { closeSync, openSync, rmSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { ROWS, SEATS, SECRET, WINDOW_TICKS } from '../../assembly/layout.js';
@@ -77,15 +77,6 @@ describe.skipIf(!hasHost)('a machine', () => {
       open({ limit: 1, window: 1 });
     };
     await expect(machine().once(hidden)).rejects.toMatchObject({ message: expect.stringContaining('ProcSubset') });
-  });
-
-  it('has ten small limiters in under 10 MB', async () => {
-    const { once, files } = machine();
-    await once(({ open }) => {
-      for (let index = 0; index < 10; index++)
-        for (let key = 0; key < 100; key++) open({ as: `${index}`, limit: 5, window: '1m' }).tryAcquire(key);
-    });
-    expect(files().reduce((bytes, path) => bytes + statSync(path).blocks * 512, 0)).toBeLessThan(10e6);
   });
 
   it('lets one of several openers copy a large file', async () => {

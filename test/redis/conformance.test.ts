@@ -1,5 +1,6 @@
 import { describe } from 'vitest';
 import { withRedis } from 'weirgate/redis';
+import { targetOf } from '../../src/limiters/registry.js';
 import { chargeAsHttpRules } from '../conformance/rules.js';
 import { conformanceSuite } from '../conformance/suite.js';
 import { withFakeTime } from './fake-time.js';
@@ -17,6 +18,8 @@ describe.skipIf(!hasRedis)('Redis', () => {
       const rule = local(kind, options);
       // Denying, so that the local limiter cannot answer in place of a script that fails.
       const limiter = withRedis(rule, { client, timeout: PATIENT, onFailure: 'deny' });
+      // A flood is answered by real time, while this Redis runs on the test's. floods.test.ts covers it.
+      targetOf(limiter).store.sender.floods = undefined;
       return { limiter, clock, update: (settings) => rule.update(settings) };
     },
   });

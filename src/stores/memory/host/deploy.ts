@@ -8,7 +8,7 @@ import { everySecond } from '../saving/upkeep.js';
 import type { MemoryStore } from '../store.js';
 import type { HostFile } from './file.js';
 import { DEPLOYED, DISPLACED, OPENED_AT, WATCHED_DEPLOY } from './header.js';
-import { type HostStore, ownOptionsOf } from './store.js';
+import { type HostStore, isKeptByMainThread, ownOptionsOf } from './store.js';
 
 /** A file's time is Unix time as it was when the file was made. A step of the wall clock parts the two. */
 const MOST_CLOCK_DRIFT_MS = 5000;
@@ -92,7 +92,8 @@ export function deploy(hosted: HostStore, wanted: Limits): void {
   const { store, file, processes } = hosted;
   const { words, floats } = file.views;
   Atomics.store(words, OPENED_AT >> 3, BigInt(Math.round(monotonicMs() * 1e6)));
-  file.noteOpener(processes.ownerId);
+  const isKept = isKeptByMainThread(store);
+  if (!isKept) file.noteOpener(processes.ownerId);
   const limits = limitsWithin(store.spec, wanted);
   const [digest, deployed] = [digestOf(limits), deployedDigest(file)];
   if (deployed !== digest) {
@@ -101,6 +102,7 @@ export function deploy(hosted: HostStore, wanted: Limits): void {
     Atomics.store(words, DISPLACED >> 3, deployed);
     putInForce(hosted, limits, digest);
   }
+  if (isKept) return;
   everySecond(() => {
     if (!file.isClosed) takeBack(hosted, limits, digest);
     return !file.isClosed;

@@ -39,7 +39,9 @@ export function takeApp(folder: string): void {
     for (const pid of rival === undefined ? others : [process.pid]) rmSync(join(folder, `${pid}`), { force: true });
     if (rival === undefined) break;
     if (tries === TRIES)
-      throw hostUnavailable(`On ${process.platform} it serves one process, and process ${rival} has this app open`);
+      throw hostUnavailable(
+        `On ${process.platform} ${process.arch} it serves one process, and process ${rival} has this app open`,
+      );
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Math.random() * LONGEST_PAUSE_MS);
   }
   taken.add(folder);

@@ -18,7 +18,7 @@ export function bootId(): string {
 let deletedMaps: Map<string, string[]> | undefined;
 
 function findDeletedMaps(): Map<string, string[]> {
-  queueMicrotask(() => {
+  void Promise.resolve().then(() => {
     deletedMaps = undefined;
   });
   const deletedIn = (pid: string) => {

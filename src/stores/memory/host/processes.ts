@@ -20,7 +20,7 @@ export class FileProcesses implements Processes {
   readonly ownerId: number;
   readonly reserve: HostFile['reserve'];
   readonly #file: HostFile;
-  #watchers: Watchers | undefined;
+  watchers: Watchers | undefined;
 
   constructor(file: HostFile) {
     this.#file = file;
@@ -52,8 +52,8 @@ export class FileProcesses implements Processes {
   listen(onRing: () => void): () => void {
     const timer = setInterval(() => {
       if (this.#file.isClosed) return clearInterval(timer);
-      if (this.freeSeatsOfEnded()) this.#watchers?.allChanged();
-      else this.#watchers?.callAll();
+      if (this.freeSeatsOfEnded()) this.watchers?.allChanged();
+      else this.watchers?.callAll();
       onRing();
     }, CHECK_EVERY_MS).unref();
     const stopWatching = this.#watchFile(onRing);
@@ -79,7 +79,6 @@ export class FileProcesses implements Processes {
 
   keepWatch(store: MemoryStore): void {
     const file = this.#file;
-    this.#watchers = store.watchers;
     everySecond((tick) => {
       if (file.isClosed) return false;
       const isTidying = (tick + this.ownerId) % TIDY_EVERY === 0;

@@ -1,9 +1,10 @@
 // The memory store, on a host file.
 import { basename, dirname } from 'node:path';
-import { threadId } from 'node:worker_threads';
+import { getEnvironmentData, isMainThread, threadId } from 'node:worker_threads';
 import { LAYOUT_VERSION } from '../../../../assembly/layout.js';
 import { openClock, openRealClock } from '../../../clock/clock.js';
 import type { ClockHandle } from '../../../model/clock.js';
+import { passToWorkers } from '../../../model/runtime.js';
 import type { Spec } from '../../../model/spec.js';
 import type { HandleData } from '../handle.js';
 import { Saver } from '../saving/saver.js';
@@ -54,12 +55,20 @@ export function storeOn(
   return { store, file, processes };
 }
 
+/** Whether this is a worker whose main thread looks after the file. That cannot end alone, so a worker needs no timer. */
+export function isKeptByMainThread({ id }: MemoryStore): boolean {
+  return !isMainThread && getEnvironmentData(`weirgate:keeps:${id}`) === true;
+}
+
 /** For a store that stays open. It is saved in the folder given, by default its last opener's, and with `''` nowhere. */
 export function startStore(hosted: HostStore, savedIn = hosted.store.saving.folder): HostStore {
-  hosted.processes.keepWatch(hosted.store);
-  if (savedIn) {
-    hosted.file.joinSavers();
-    new Saver(hosted.store, savedIn, hosted.file).start();
+  const { store, file, processes } = hosted;
+  processes.watchers = store.watchers;
+  if (isMainThread) passToWorkers(`weirgate:keeps:${store.id}`, true);
+  if (!isKeptByMainThread(store)) {
+    processes.keepWatch(store);
+    if (savedIn) file.joinSavers();
+    if (savedIn) new Saver(store, savedIn, file).start();
   }
   // Seats may have been freed, and a thread that has been alone notes no turns.
   hosted.store.watchers.allChanged();
