@@ -39,10 +39,6 @@ export function drawChart({ capacityBySecond, unloadedMs, guards }) {
   const linesOf = (field) => Object.entries(COLORS).map(([name, color]) => ({ color, values: guards[name][field] }));
   const mostServed = 1.25 * Math.max(...capacityBySecond);
   const leastMs = unloadedMs / 2;
-  const legend = Object.entries(COLORS).map(
-    ([name, color], index) => `<path d="M${LEFT + index * 185} 26h18" stroke="${color}" stroke-width="3"/>
-<text x="${LEFT + index * 185 + 24}" y="30">${name}</text>`,
-  );
   const served = drawPanel(
     0,
     'Served in time, a second (dashed: capacity)',
@@ -57,10 +53,39 @@ export function drawChart({ capacityBySecond, unloadedMs, guards }) {
     (value) => Math.log(value / leastMs) / Math.log(CLIENT_TIMEOUT_MS / leastMs),
     [...linesOf('p99MsBySecond'), { values: capacityBySecond.map(() => 3 * unloadedMs) }],
   );
+  return drawPicture(COLORS, [served, latency]);
+}
+
+export function drawTenants(lanes, capacityPerSecond) {
+  const colors = { [lanes[0].name]: COLORS['no limiter'], [lanes[1].name]: COLORS.adaptive };
+  const linesOf = (field) => lanes.map((lane) => ({ color: colors[lane.name], values: lane[field] }));
+  return drawPicture(colors, [
+    drawPanel(
+      0,
+      "The quiet tenants' calls served, in %",
+      [0, 50, 100],
+      (value) => value / 110,
+      linesOf('quietPercentBySecond'),
+    ),
+    drawPanel(
+      1,
+      'All calls served, a second',
+      [0, 100, 200],
+      (value) => value / 1.25 / capacityPerSecond,
+      linesOf('servedBySecond'),
+    ),
+  ]);
+}
+
+function drawPicture(colors, panels) {
+  const legend = Object.entries(colors).map(
+    ([name, color], index) => `<path d="M${LEFT + index * 185} 26h18" stroke="${color}" stroke-width="3"/>
+<text x="${LEFT + index * 185 + 24}" y="30">${name}</text>`,
+  );
   const [width, height] = [LEFT + WIDTH + 24, TOP + 2 * PANEL_HEIGHT + PANEL_GAP + 30];
   return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" width="${width}" font-family="sans-serif" font-size="13" fill="#1f2328">
 <rect width="${width}" height="${height}" fill="#fff"/>
-${[...legend, served, latency].join('\n')}
+${[...legend, ...panels].join('\n')}
 </svg>
 `;
 }

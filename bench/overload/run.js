@@ -1,14 +1,15 @@
 // What a server still serves at three times its capacity, under each guard.
 //
-//   node bench/overload/run.js [upstream | cpu]
+//   node bench/overload/run.js [upstream | cpu | tenants]
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { figure, table } from '../markdown.js';
-import { drawChart } from './chart.js';
+import { drawChart, drawTenants } from './chart.js';
 import { sendLoad, Target } from './load.js';
 import { capacityPerSecond, SCENARIOS } from './scenarios.js';
+import { CAPACITY_PER_SECOND, measureTenants } from './tenants.js';
 
 const SERVER = new URL('./server.js', import.meta.url);
 const RESULTS = new URL('../results/', import.meta.url);
@@ -87,8 +88,15 @@ for (const name of Object.keys(SCENARIOS).filter((each) => each === (filter ?? e
   );
 }
 
+if ((filter ?? 'tenants') === 'tenants') {
+  results.tenants = await measureTenants();
+  const rows = results.tenants.map(({ name, quietServed, used }) => [name, percent(quietServed, 1), percent(used)]);
+  console.log(`\n${table(['Waiters are served', 'Quiet calls served', 'Limit used'], rows)}`);
+}
+
 // A partial run must not replace the published figures.
 if (filter === undefined) {
   writeFileSync(new URL('overload.json', RESULTS), `${JSON.stringify(results)}\n`);
   writeFileSync(new URL('overload.svg', RESULTS), drawChart(results.scenarios.upstream));
+  writeFileSync(new URL('tenants.svg', RESULTS), drawTenants(results.tenants, CAPACITY_PER_SECOND));
 }

@@ -5,8 +5,8 @@ export const LIMITS = { perIp: 300, perIpInFlight: 8, global: 1000, inFlight: 32
 /** Charged before a call, and then settled to what the upstream says that it used. */
 export const ESTIMATED_TOKENS = 500;
 
-const FREE = { requestsPerMinute: 100, tokensPerMinute: 20_000, callsInFlight: 6, callsPerMonth: 10_000, priority: 0 };
-const PRO = { requestsPerMinute: 250, tokensPerMinute: 100_000, callsInFlight: 8, callsPerMonth: 1e6, priority: 1 };
+const FREE = { requestsPerMinute: 100, tokensPerMinute: 20_000, callsInFlight: 6, callsPerMonth: 10_000, weight: 1 };
+const PRO = { requestsPerMinute: 250, tokensPerMinute: 100_000, callsInFlight: 8, callsPerMonth: 1e6, weight: 3 };
 
 /** Stands in for a database, with a row for each API key. */
 export const tenants = new Map([

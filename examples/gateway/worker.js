@@ -40,7 +40,8 @@ const limit = rateLimit({
     { limiter: inFlight, key: 'all' },
   ],
   wait: '250ms',
-  priority: (request) => tenantOf(request)?.priority,
+  tenant: (request) => tenantOf(request)?.id,
+  weight: (request) => tenantOf(request)?.weight,
   maxLoopDelay: '200ms',
 });
 const proxy = createProxy(upstream, name, (request) => grantOf(request).overloaded());

@@ -12,6 +12,8 @@ export class Charge<Source = unknown> implements AccountClaim {
   declare jointCost: number;
   /** Undefined until the store has been asked, and for permits that were taken without the numbers. */
   declare answer: Answer | undefined;
+  /** Hears of what is given back, before the store does. */
+  declare onReturn: ((amount: number) => void) | undefined;
   declare private receipt: Receipt | undefined;
   /** What has not been given back. */
   declare private held: number;
@@ -23,13 +25,17 @@ export class Charge<Source = unknown> implements AccountClaim {
     this.cost = this.jointCost = cost;
     this.isFinal = isFinal;
     this.source = source as Source;
-    this.answer = this.receipt = this.refundExcess = undefined;
+    this.answer = this.onReturn = this.receipt = this.refundExcess = undefined;
     this.held = 0;
     this.isSettled = false;
   }
 
   get isRefused(): boolean {
     return this.answer?.allowed === false;
+  }
+
+  get isHeld(): boolean {
+    return this.held > 0;
   }
 
   accept(answer: Answer, cost = this.cost): this {
@@ -107,7 +113,9 @@ export class Charge<Source = unknown> implements AccountClaim {
   private lowerTo(amount: number): Eventually<void> {
     const { held, receipt } = this;
     this.held = amount;
-    return held > amount ? receipt?.account.refund(held - amount, receipt, held) : undefined;
+    if (held <= amount) return undefined;
+    this.onReturn?.(held - amount);
+    return receipt?.account.refund(held - amount, receipt, held);
   }
 }
 

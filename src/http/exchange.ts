@@ -59,16 +59,20 @@ export abstract class Exchange<Request extends object = object> implements Subje
     (request as Marked)[LATEST] = this;
   }
 
-  defaultKey(): string {
+  /** The key of the client's address. */
+  get client(): string {
     this.#client ??= this.settings.addresses.keyOf(this);
-    this.settings.addresses.checkKey(this, this.#client);
     return this.#client;
+  }
+
+  defaultKey(): string {
+    this.settings.addresses.checkKey(this, this.client);
+    return this.client;
   }
 
   keyFrom(choose: Callback): Eventually<unknown> {
     // A function with default or rest parameters does not tell whether it reads the second.
-    this.#client ??= this.settings.addresses.keyOf(this);
-    return chosenKey(choose, this, choose.length > 1 ? this.defaultKey() : this.#client);
+    return chosenKey(choose, this, choose.length > 1 ? this.defaultKey() : this.client);
   }
 
   isOwnKey(key: string): boolean {

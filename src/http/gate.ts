@@ -1,7 +1,7 @@
 // The decision on one request, for every framework. Each step tests for a promise itself where the usual request
 // passes, so that it makes no closure there.
 import { releasePermits } from '../admission/claims/grant.js';
-import { parsePriority } from '../admission/waiting/wait-options.js';
+import { parsePriority, parseTenant, parseWeight } from '../admission/waiting/wait-options.js';
 import { andThen, type Eventually } from '../model/eventually.js';
 import { admit } from '../rules/admit.js';
 import { adopt } from '../rules/callbacks.js';
@@ -45,11 +45,21 @@ async function chargeLater(exchange: Exchange, admitted: Promise<boolean>, leavi
   return exchange.hasClientLeft && !exchange.settings.shadow ? abandon(exchange) : pass(exchange);
 }
 
-function waitAndCharge(exchange: Exchange, priority: number): Promise<Verdict> {
-  const leaving = new AbortController();
-  const unwatch = exchange.onClose(() => leaving.abort());
-  const wait = { cost: 1, timeoutMs: exchange.settings.waitMs, signal: leaving.signal, priority };
-  return chargeLater(exchange, Promise.resolve(admit(exchange.charges, wait)).finally(unwatch), leaving.signal);
+function waitAndCharge(exchange: Exchange, charges: readonly RuleCharge[], priority: number): Eventually<Verdict> {
+  const { settings, request } = exchange;
+  // The address is read first, since it goes with the connection.
+  const client = exchange.client;
+  return andThen(adopt(settings.tenant?.(request)), (givenTenant) =>
+    andThen(adopt(settings.weight(request)), (givenWeight) => {
+      const [tenant, weight] = [parseTenant(givenTenant) ?? client, parseWeight(givenWeight)];
+      const leaving = new AbortController();
+      const unwatch = exchange.onClose(() => leaving.abort());
+      if (leaving.signal.aborted) return abandon(exchange);
+      exchange.charges = charges;
+      const wait = { cost: 1, timeoutMs: settings.waitMs, signal: leaving.signal, priority, tenant, weight };
+      return chargeLater(exchange, Promise.resolve(admit(charges, wait)).finally(unwatch), leaving.signal);
+    }),
+  );
 }
 
 function charge(exchange: Exchange, priority: number, charges: readonly RuleCharge[]): Eventually<Verdict> {
@@ -57,25 +67,32 @@ function charge(exchange: Exchange, priority: number, charges: readonly RuleChar
   if (charges.length === 0) return 'pass';
   // Its address has gone with it, and its permits would return before its handler had begun.
   if (exchange.hasClientLeft) return shadow ? 'pass' : abandon(exchange);
+  if (waitMs > 0) return waitAndCharge(exchange, charges, priority);
   exchange.charges = charges;
-  if (waitMs > 0) return waitAndCharge(exchange, priority);
   const admitted = admit(charges);
   if (admitted instanceof Promise) return chargeLater(exchange, admitted);
   return admitted ? pass(exchange) : deny(exchange);
 }
 
-function applyRules(exchange: Exchange, priority: number): Eventually<Verdict> {
-  const { shedder, rules } = exchange.settings;
-  exchange.isShed = shedder?.sheds(priority) === true;
-  if (exchange.isShed) return deny(exchange);
-  const charges = chargesOf(rules, exchange);
+function shedOrApplyRules(exchange: Exchange, priority: number): Eventually<Verdict> {
+  const { shedder, shadow } = exchange.settings;
+  const sheds = shedder?.sheds(priority, !shadow) ?? false;
+  return sheds instanceof Promise
+    ? sheds.then(applyRules.bind(undefined, exchange, priority))
+    : applyRules(exchange, priority, sheds);
+}
+
+function applyRules(exchange: Exchange, priority: number, isShed: boolean): Eventually<Verdict> {
+  exchange.isShed = isShed;
+  if (isShed) return deny(exchange);
+  const charges = chargesOf(exchange.settings.rules, exchange);
   if (charges instanceof Promise) return charges.then(charge.bind(undefined, exchange, priority));
   return charge(exchange, priority, charges);
 }
 
 function rank(exchange: Exchange): Eventually<Verdict> {
   const given = adopt(exchange.settings.priority?.(exchange.request));
-  return andThen(given, (priority) => applyRules(exchange, parsePriority(priority ?? 0)));
+  return andThen(given, (priority) => shedOrApplyRules(exchange, parsePriority(priority ?? 0)));
 }
 
 /**
@@ -84,6 +101,6 @@ function rank(exchange: Exchange): Eventually<Verdict> {
  */
 export function decide(exchange: Exchange): Eventually<Verdict> {
   const { skip, priority } = exchange.settings;
-  if (skip === undefined && priority === undefined) return applyRules(exchange, 0);
+  if (skip === undefined && priority === undefined) return shedOrApplyRules(exchange, 0);
   return andThen(adopt(skip?.(exchange.request)), (skips) => (skips ? 'pass' : rank(exchange)));
 }

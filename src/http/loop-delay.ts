@@ -1,26 +1,43 @@
-// Sheds requests while this thread's event loop lags.
+// Sheds requests that this thread's event loop is too busy for.
+//
+// On open connections a backlog shows as lag. Node accepts one new connection a turn, though, so there the backlog stays
+// in the kernel and the loop never lags. So once the loop has had no rest for a while, requests wait here, and start
+// only after turns that brought no new ones. That draws the backlog in, where its wait can be seen.
+import { performance } from 'node:perf_hooks';
 import { setImmediate, setInterval } from '../clock/timers.js';
+import type { Eventually } from '../model/eventually.js';
 
 const TICK_MS = 5;
-/** The highest priority in use is shed at this many times the lag at which the lowest is. */
 const HIGHEST_PRIORITY_FACTOR = 3;
-/** A priority counts as in use for this long at least, and twice as long at most. */
 const PRIORITY_MEMORY_MS = 1000;
+/** A connection takes a turn to be accepted, and another to be read. */
+const QUIET_TURNS = 3;
+const LONGEST_INTAKE_MS = 5;
+const LEAST_SLICE_MS = 1;
+const MOST_STARTS_A_TURN = 256;
 
-/** Test runners fake the other clocks, and time that they skip is no lag. */
 function realMs(): number {
   return process.uptime() * 1000;
 }
 
 let isTicking = false;
-/** Infinity until the first tick, so that the time a program takes to start is no lag. */
 let nextTickMs = Infinity;
-/** How late the last tick was. It holds for one round of I/O, in which the requests that had to wait come in. */
 let tickLagMs = 0;
+const lastLook = { atMs: 0, idleMs: 0, busyMs: 0 };
+
+/** At most this long has passed since the loop last had nothing to do. A process that is paused while idle stays idle. */
+function busyMsAt(nowMs: number): number {
+  const idleMs = performance.nodeTiming.idleTime;
+  const earlierMs = idleMs === lastLook.idleMs ? lastLook.busyMs : 0;
+  lastLook.busyMs = Math.max(0, earlierMs + nowMs - lastLook.atMs - (idleMs - lastLook.idleMs));
+  lastLook.atMs = nowMs;
+  lastLook.idleMs = idleMs;
+  return lastLook.busyMs;
+}
 
 function tick(): void {
   const nowMs = realMs();
-  tickLagMs = Math.max(0, nowMs - nextTickMs);
+  tickLagMs = Math.min(busyMsAt(nowMs), Math.max(0, nowMs - nextTickMs));
   nextTickMs = nowMs + TICK_MS;
   if (tickLagMs > 0) setImmediate(forgetTickLag);
 }
@@ -29,16 +46,21 @@ function forgetTickLag(): void {
   tickLagMs = 0;
 }
 
-/**
- * The lag is read for each request, and not only at each tick. One turn of the loop can take in hundreds of requests,
- * and this ends it on time.
- */
+interface Pending {
+  readonly priority: number;
+  readonly shedAtMs: number;
+  readonly resolve: (isShed: boolean) => void;
+}
+
 export class LoopShedder {
   readonly #maxDelayMs: number;
   /** The priorities seen in this period and the last, and in this one alone. */
   #inUse = { lowest: Infinity, highest: -Infinity };
   #latest = { lowest: Infinity, highest: -Infinity };
   #periodEndMs = 0;
+  #pending: Pending[] = [];
+  #isPumping = false;
+  #quietTurns = 0;
 
   constructor(maxDelayMs: number) {
     this.#maxDelayMs = maxDelayMs;
@@ -46,12 +68,51 @@ export class LoopShedder {
     isTicking = true;
   }
 
-  sheds(priority: number): boolean {
+  /** A promise if the request has to wait for its turn, which it does only if it `mayWait`. */
+  sheds(priority: number, mayWait: boolean): Eventually<boolean> {
     const nowMs = realMs();
     this.#note(priority, nowMs);
     const { lowest, highest } = this.#inUse;
     const rank = highest === lowest ? 0 : (priority - lowest) / (highest - lowest);
-    return Math.max(tickLagMs, nowMs - nextTickMs) > this.#maxDelayMs * (1 + rank * (HIGHEST_PRIORITY_FACTOR - 1));
+    const busyMs = busyMsAt(nowMs);
+    const lagMs = Math.max(tickLagMs, Math.min(busyMs, nowMs - nextTickMs));
+    const leftMs = this.#maxDelayMs * (1 + rank * (HIGHEST_PRIORITY_FACTOR - 1)) - lagMs;
+    this.#quietTurns = 0;
+    if (leftMs < 0 || !mayWait || nextTickMs === Infinity) return leftMs < 0;
+    if (busyMs <= this.#maxDelayMs && !this.#isPumping) return false;
+    if (!this.#isPumping) this.#takeIn();
+    return new Promise((resolve) => this.#pending.push({ priority, shedAtMs: nowMs + leftMs, resolve }));
+  }
+
+  #takeIn(): void {
+    const startedAtMs = realMs();
+    const look = () => {
+      const intakeMs = realMs() - startedAtMs;
+      if (++this.#quietTurns < QUIET_TURNS && intakeMs < LONGEST_INTAKE_MS) setImmediate(look);
+      else this.#startSome(Math.max(LEAST_SLICE_MS, intakeMs));
+    };
+    this.#isPumping = true;
+    this.#quietTurns = 0;
+    setImmediate(look);
+  }
+
+  /** Each gets a callback of its own, since its handler runs only once that has returned. */
+  #startSome(sliceMs: number): void {
+    const nowMs = realMs();
+    const waiting = this.#pending.filter(({ shedAtMs, resolve }) => shedAtMs >= nowMs || resolve(true));
+    this.#pending = waiting.sort((a, b) => b.priority - a.priority);
+    const count = Math.min(MOST_STARTS_A_TURN, waiting.length);
+    let [started, endsAtMs] = [0, Infinity];
+    const startNext = () => {
+      if (started === 0) endsAtMs = realMs() + sliceMs;
+      if (realMs() < endsAtMs) waiting[started++].resolve(false);
+    };
+    for (let index = 0; index < count; index++) setImmediate(startNext);
+    setImmediate(() => {
+      waiting.splice(0, started);
+      this.#isPumping = false;
+      if (waiting.length > 0) this.#takeIn();
+    });
   }
 
   #note(priority: number, nowMs: number): void {

@@ -1,7 +1,8 @@
 // From the options of `rateLimit` to checked settings.
+import { parseTenant, parseWeight } from '../admission/waiting/wait-options.js';
 import { MAX_TIMER_MS } from '../clock/precise.js';
 import { fromBooleanText, invalidOption, parseDuration, parseFlag, parseOptions } from '../model/input.js';
-import { type Callback, parseCallback } from '../rules/callbacks.js';
+import { type Callback, constantOrCallback, parseCallback } from '../rules/callbacks.js';
 import { type CheckedRule, parseRules } from '../rules/rules.js';
 import { AddressFinder } from './addresses/finder.js';
 import { HoldTimes } from './hold-times.js';
@@ -19,12 +20,15 @@ export interface Settings {
   readonly shedder: LoopShedder | undefined;
   readonly skip: Callback | undefined;
   readonly priority: Callback | undefined;
+  /** Undefined for the client's address. */
+  readonly tenant: Callback | undefined;
+  readonly weight: Callback;
   readonly onDenied: Callback | undefined;
 }
 
 const OPTIONS = [
   ...['rules', 'trustProxy', 'ipv6Subnet', 'headers', 'shadow', 'skip', 'onDenied', 'respond'],
-  ...['wait', 'priority', 'holdAfterClose', 'maxLoopDelay'],
+  ...['wait', 'priority', 'tenant', 'weight', 'holdAfterClose', 'maxLoopDelay'],
 ];
 const USAGE =
   'an array of { limiter, key?, cost? }, as in app.use(rateLimit({ rules })), ' +
@@ -63,6 +67,8 @@ export function parseSettings(
     holdTimes: new HoldTimes(options.holdAfterClose === undefined ? undefined : durationMs('holdAfterClose', 0)),
     skip: callback('skip'),
     priority: callback('priority'),
+    tenant: options.tenant === undefined ? undefined : constantOrCallback(options.tenant, parseTenant),
+    weight: constantOrCallback(options.weight, parseWeight),
     onDenied: callback('onDenied'),
     shedder: maxLoopDelayMs > 0 ? new LoopShedder(maxLoopDelayMs) : undefined,
   };

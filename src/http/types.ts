@@ -37,6 +37,10 @@ export type OptionsFor<Request, Response, Respond> = {
   wait?: Duration | undefined;
   /** A whole number, default 0. Higher ones go first under `wait`, and are shed last under `maxLoopDelay`. */
   priority?: ((request: Request) => Result<Count>) | undefined;
+  /** Under `wait`, tenants share a limit in proportion to their weights. Default: the client's address. */
+  tenant?: Key | ((request: Request) => Result<Key>) | undefined;
+  /** A positive number, default 1. */
+  weight?: Count | ((request: Request) => Result<Count>) | undefined;
   /** The most that a handler keeps its permits after its client has left. Default: by the slowest recent answers. */
   holdAfterClose?: Duration | undefined;
   /** Sheds requests with a 503 while this thread's event loop lags by more. */

@@ -1,7 +1,7 @@
 import { Charge } from '../admission/charge.js';
 import { chargeAll, inChargingOrder } from '../admission/claims/all-or-nothing.js';
 import { ClaimsGrant, countAll } from '../admission/claims/grant.js';
-import { JointWaiter } from '../admission/waiting/joint-waiter.js';
+import { acquireTogether } from '../admission/waiting/joint.js';
 import { parseWait } from '../admission/waiting/wait-options.js';
 import { forAll } from '../model/eventually.js';
 import { invalidArgument, kindOf, parseCost, parseOptions } from '../model/input.js';
@@ -79,7 +79,7 @@ export async function reserveAllAsync(claims: readonly AnyClaim[]): Promise<Remo
 type JointWaitOptions = Omit<WaitOptions, 'cost'>;
 
 /**
- * Waits until every claim passes, and then charges them all. It holds nothing while it waits.
+ * Waits until every claim passes, and then charges them all. On a leaky bucket, callers leave evenly paced.
  *
  * @example
  * const grant = await acquireAll([{ limiter: requests }, { limiter: tokens, cost: 800 }], { timeout: '30s' });
@@ -90,7 +90,7 @@ export function acquireAll(claims: readonly AnyClaim[], options?: JointWaitOptio
   try {
     const wait = parseWait('acquireAll', options);
     const charges = parseClaims(claims);
-    return charges.length === 0 ? Promise.resolve(grantFor([])) : new JointWaiter(wait, charges, grantFor).start();
+    return charges.length === 0 ? Promise.resolve(grantFor([])) : acquireTogether(charges, wait, grantFor);
   } catch (error) {
     return Promise.reject(error);
   }

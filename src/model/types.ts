@@ -37,6 +37,10 @@ export interface WaitOptions {
   signal?: AbortSignal | undefined;
   /** A whole number, default 0. Within a thread, higher goes first. */
   priority?: number | undefined;
+  /** Among waiters of one priority, tenants share the limit in proportion to their weights. */
+  tenant?: Key | null | undefined;
+  /** A positive number, default 1. */
+  weight?: number | string | null | undefined;
 }
 
 /** Totals over all threads, ended ones too. */

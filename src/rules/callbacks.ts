@@ -9,6 +9,13 @@ export function parseCallback(name: string, value: unknown): Callback | undefine
   throw invalidOption(name, value, 'a function');
 }
 
+/** A constant is checked at once. */
+export function constantOrCallback(given: unknown, parse: (value: unknown) => unknown): Callback {
+  if (typeof given === 'function') return given as Callback;
+  const constant = parse(given);
+  return () => constant;
+}
+
 /** Turns whatever can be awaited, such as a query builder or another realm's promise, into a promise of this realm. */
 export function adopt(result: unknown): Eventually<unknown> {
   const isThenable = typeof (result as PromiseLike<unknown> | undefined)?.then === 'function';

@@ -90,7 +90,7 @@ test('a cost above the limit in force passes alone', async () => {
   const small = made.limiter.tryAcquire('k');
   const large = made.limiter.acquire('k', { cost: 70 });
   expect(made.limiter.inFlight('k')).toBe(1);
-  small?.release();
+  small?.overloaded();
   await large;
   expect(made.limiter.tryAcquire('k')).toBeNull();
   await expect(made.limiter.acquire('k', { cost: 101 })).rejects.toMatchObject({ code: 'ERR_COST_TOO_HIGH' });

@@ -8,6 +8,8 @@ export interface Phase {
   serviceMs: number;
   /** Arrivals, as a multiple of what the upstream can serve. */
   load: number;
+  /** The share of calls that report overload whatever the load, after a hundredth of their time. */
+  errors?: number;
 }
 
 export interface Setup {
@@ -26,6 +28,7 @@ export interface Setup {
 export interface Second {
   /** As a share of what the upstream can serve. */
   served: number;
+  arrived: number;
   refused: number;
   overloads: number;
   /** As multiples of the service time. */
@@ -36,6 +39,7 @@ export interface Second {
 
 interface Request extends Taking {
   endMs: number;
+  fails?: boolean;
 }
 
 function seeded(seed: number): () => number {
@@ -59,9 +63,10 @@ export function simulate(setup: Setup): Second[][] {
   let nowMs = 1000;
   let limit = ceiling;
 
-  function runSecond({ slots, serviceMs, load }: Phase): Second {
+  function runSecond({ slots, serviceMs, load, errors = 0 }: Phase): Second {
     const second: Second = {
       served: 0,
+      arrived: 0,
       refused: 0,
       overloads: 0,
       latencies: [],
@@ -78,11 +83,13 @@ export function simulate(setup: Setup): Second[][] {
     const arrive = () => {
       const inFlight = serving.length + queued.length;
       const usage = limit > 1 ? inFlight / (limit - 1) : 1;
+      second.arrived++;
       if (inFlight >= limit) second.refused++;
       else if (setup.refuses && inFlight >= slots) report({ takenMs: nowMs, usage }, true);
       else queued.push({ takenMs: nowMs, usage, endMs: 0 });
     };
     const finish = (request: Request) => {
+      if (request.fails) return report(request, true);
       second.served += serviceMs / slots / 1000;
       second.latencies.push((nowMs - request.takenMs) / serviceMs);
       report(request, false);
@@ -97,7 +104,8 @@ export function simulate(setup: Setup): Second[][] {
       else if (nowMs === arrivalMs) arrive();
       while (serving.length < slots && queued.length > 0) {
         const request = queued.shift() as Request;
-        request.endMs = nowMs + serviceMs * spread(random());
+        request.fails = errors > 0 && random() < errors;
+        request.endMs = nowMs + serviceMs * spread(random()) * (request.fails ? 0.01 : 1);
         serving.splice(serving.findLastIndex(({ endMs }) => endMs > request.endMs) + 1, 0, request);
       }
     }
@@ -110,10 +118,12 @@ export function simulate(setup: Setup): Second[][] {
 
 export function summarize(seconds: Second[]) {
   const latencies = seconds.flatMap((second) => second.latencies).sort((a, b) => a - b);
-  const total = (field: 'served' | 'refused' | 'overloads') => seconds.reduce((sum, each) => sum + each[field], 0);
+  const total = (field: 'arrived' | 'served' | 'refused' | 'overloads') =>
+    seconds.reduce((sum, each) => sum + each[field], 0);
   return {
     served: total('served') / seconds.length,
     refused: total('refused'),
+    refusedShare: total('refused') / total('arrived'),
     overloadShare: total('overloads') / (latencies.length + total('overloads')),
     mean: latencies.reduce((sum, latency) => sum + latency, 0) / latencies.length,
     p99: latencies[Math.floor(latencies.length * 0.99)],

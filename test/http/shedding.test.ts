@@ -1,6 +1,8 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test, vi } from 'vitest';
-import { get, perMinute } from './client.js';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { get, openConnection, perMinute } from './client.js';
 import { serve } from './core.js';
 import { FRAMEWORKS, header, type Native, start } from './frameworks.js';
 
@@ -53,5 +55,33 @@ describe('as the lag grows', () => {
     await firstTick();
     blockLoop(20);
     expect([(await send()).status, onDenied.mock.calls.length]).toEqual([200, 1]);
+  });
+});
+
+describe('a server of its own', () => {
+  async function spinning() {
+    const child = fork(new URL('spinning-server.js', import.meta.url), { execArgv: [] });
+    onTestFinished(() => void child.kill('SIGKILL'));
+    const [port] = await once(child, 'message');
+    await vi.waitUntil(async () => (await get({ port })).status === 200, { timeout: 20_000 });
+    return { child, port };
+  }
+
+  test('sheds a backlog of new connections, and serves some', async () => {
+    const server = await spinning();
+    const answers = await Promise.all(Array.from({ length: 300 }, () => get(server)));
+    const served = answers.filter(({ status }) => status === 200).length;
+    expect([served > 0, served < 200]).toEqual([true, true]);
+  });
+
+  test('sheds nothing for having been paused while idle', async () => {
+    const { child, port } = await spinning();
+    const { socket, send } = openConnection({ port });
+    await sleep(200);
+    child.kill('SIGSTOP');
+    await sleep(300);
+    send('/');
+    child.kill('SIGCONT');
+    expect(`${await once(socket, 'data')}`).toMatch(/^HTTP\/1.1 200/);
   });
 });

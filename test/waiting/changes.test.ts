@@ -41,7 +41,7 @@ describe.each(KINDS_ON_ENGINES)('with a %s, %s', (kind, engine) => {
 
   it.each(['rest', 'reset', 'clear'] as const)('a grant cancelled after a %s gives nothing back', async (event) => {
     const { limiter, clock } = rateLimiter(kind, { limit: 10, window: 1000, engine });
-    const grants = [reserveAll([{ limiter, cost: 5 }]), await acquireAll([{ limiter, cost: 5 }])];
+    const grants = [await acquireAll([{ limiter, cost: 5 }]), reserveAll([{ limiter, cost: 5 }])];
     if (event === 'rest') clock.advance(1000);
     else limiter[event]();
     limiter.consume(undefined, 10);

@@ -57,7 +57,7 @@ async function run(kind: Kind, steps: Step[]): Promise<void> {
       if (oldest === undefined) continue;
       const lacksPermit = oldest.verb !== 'rate' && held + oldest.cost > 4;
       const lacksRate = oldest.verb !== 'permit' && !rate.peek(key, oldest.cost).allowed;
-      const isQueued = oldest.verb === 'rate' && kind === 'leakyBucket' && rate.peek(key).resetAfterMs > 0;
+      const isQueued = oldest.verb !== 'permit' && kind === 'leakyBucket' && rate.peek(key).resetAfterMs > 0;
       expect(lacksPermit || lacksRate || isQueued).toBe(true);
     }
     for (const { deadlineMs } of pending) expect(deadlineMs).toBeGreaterThan(clock.now());

@@ -2,6 +2,7 @@
 import { andThen, type Eventually } from '../../model/eventually.js';
 import { type Account, type Booking, type Cause, isLocal } from '../../model/store.js';
 import { Charge } from '../charge.js';
+import type { PacedQueue } from './paced-queue.js';
 import { type Queues, queuesOf } from './queues.js';
 import { certainRejection, type Rejection, reject } from './rejections.js';
 import type { Wait } from './wait-options.js';
@@ -27,29 +28,30 @@ function joinWithBooking(queues: Queues, waiter: Waiter, booking: Booking): void
     waiter.refuse(why, { fallback: booking.fallback, retryAtMs: retryAtMsAfter(why, booking, waiter) });
   } else if (waiter.isOver) account.unbook(cost, booking, undefined);
   else {
-    const queue = queues.openPaced(account);
+    const queue = queues.open(account) as PacedQueue;
     queue.joinBooked(waiter, booking);
     if (!waiter.isOver) queue.letWait(waiter);
   }
 }
 
-/** Whether the bucket would have room for the waiter without those of lower priority. If so, the lowest gives way. */
+/** Whether the bucket would have room for the waiter without those who give way to it. If so, the first of them does. */
 function makeRoom(queues: Queues, { account, cost, wait }: Waiter): Eventually<boolean> {
-  const waiters = queues.find(account, true)?.waiters;
-  const lowerCost = () => (waiters ? waiters.totalCost - waiters.costAheadOf(wait.priority) : 0);
-  if (lowerCost() === 0) return false;
+  const waiters = queues.find(account)?.waiters;
+  if (waiters?.lineBehind(wait) === undefined) return false;
   return andThen(account.peek(0), ({ remaining }) => {
-    if (lowerCost() === 0 || lowerCost() + remaining < cost) return false;
-    waiters?.last?.refuse('bucketFull');
+    const line = waiters.lineBehind(wait);
+    const lowerCost = waiters.totalCost - waiters.costAbove(wait.priority - 1);
+    if (line === undefined || Math.max(lowerCost, line.cost) + remaining < cost) return false;
+    line.last?.refuse('bucketFull');
     return true;
   });
 }
 
 function bookAndJoin(queues: Queues, waiter: Waiter): Eventually<void> {
   const { account, cost, wait } = waiter;
-  const waiters = queues.find(account, true)?.waiters;
+  const waiters = queues.find(account)?.waiters;
   // One that overtakes others leaves in one of their places, not in the one that it books.
-  const overtakes = (waiters?.last?.wait.priority ?? Infinity) < wait.priority;
+  const overtakes = waiters !== undefined && waiters.costAheadOf(wait) < waiters.totalCost;
   const booked = account.book(cost, waiters?.totalCost ?? 0, overtakes ? Infinity : waiter.deadlineMs);
   return andThen(booked, (booking) => {
     const lacksRoom = booking.cause !== undefined && BOOKING_REJECTIONS[booking.cause] === undefined;
@@ -63,9 +65,9 @@ function bookAndJoin(queues: Queues, waiter: Waiter): Eventually<void> {
 export function acquire<T>(account: Account, wait: Wait, toResult: ToResult<T>): Eventually<T> {
   const { store } = account;
   const queues = queuesOf(store);
-  if (!queues.isPaced && !store.isClosed && isLocal(account) && !queues.has(account) && !account.isAwaited()) {
+  if (!queues.isPaced && !store.isClosed && isLocal(account) && !queues.find(account) && !account.isAwaited()) {
     const charge = new Charge(account, wait.cost);
-    if (charge.tryAtOnce()) return toResult(charge);
+    if (charge.tryAtOnce()) return toResult(queues.noteHeld(charge, wait));
   }
   return enqueue(queues, account, wait, toResult);
 }

@@ -7,16 +7,21 @@ import type { Charge } from '../charge.js';
 import { chargeAll, inChargingOrder } from '../claims/all-or-nothing.js';
 import { countAll } from '../claims/grant.js';
 import { undoEach } from '../claims/local.js';
+import { Convoy, placeOf, type Traveller } from './convoy.js';
 import { watchLimits } from './limits-watch.js';
 import { FULL_TABLE_RECHECK_MS, type Queue } from './queue.js';
 import { queuesOf } from './queues.js';
 import { certainRejection } from './rejections.js';
 import type { Wait } from './wait-options.js';
 import { Waiter } from './waiter.js';
-import { goesBefore } from './waiter-list.js';
+
+/** After so many moves, the queues that it leaves keep room for it. */
+const PATIENT_MOVES = 2;
+/** For so long at first, and each time for twice as long. Whoever holds what it waits for may be waiting for that room. */
+const FIRST_KEEP_MS = 1000;
 
 function queueOf({ account }: Charge): Queue | undefined {
-  return queuesOf(account.store).find(account, false);
+  return queuesOf(account.store).find(account, true);
 }
 
 /** -1 if the claim would pass or only a round trip would tell, and 0 if it waits for a permit. */
@@ -25,12 +30,18 @@ function knownWaitMs({ account, jointCost }: Charge): number {
   return answer?.allowed === false ? answer.retryAfterMs : -1;
 }
 
-export class JointWaiter<T> extends Waiter<T> {
+export class JointWaiter<T> extends Waiter<T> implements Traveller {
+  convoy: Convoy | undefined;
   readonly #charges: readonly Charge[];
   readonly #ordered: readonly Charge[];
   readonly #toResult: (charges: readonly Charge[]) => T;
   /** The claim in whose queue it stands. */
   #claim: Charge;
+  #place = '';
+  #moves = 0;
+  #keepingRoom: Queue[] = [];
+  #keepMs = FIRST_KEEP_MS;
+  #cancelKeeping: (() => void) | undefined;
   #unwatches: (() => void)[] = [];
   /**
    * A table with room for each key, but not for all, shows only in charging them. Undoing that wakes their queues,
@@ -69,6 +80,8 @@ export class JointWaiter<T> extends Waiter<T> {
   protected override end(): void {
     super.end();
     for (const unwatch of this.#unwatches.splice(0)) unwatch();
+    this.convoy?.handOn(this, this.#place);
+    this.#stopKeepingRoom();
   }
 
   attempt(): Eventually<Answer | undefined> {
@@ -86,7 +99,11 @@ export class JointWaiter<T> extends Waiter<T> {
   }
 
   #withWaiterAhead(): Charge | undefined {
-    return this.#charges.find((claim) => goesBefore(queueOf(claim)?.waiters.first ?? this, this));
+    return this.#charges.find((claim) => {
+      const queue = queueOf(claim);
+      if (queue === undefined || queue === this.queue || queue.keptRoom?.waiter === this) return false;
+      return !queue.waiters.wouldLead(this, queuesOf(claim.account.store).holdingsOf(claim.account, this.wait));
+    });
   }
 
   #stillLacksRoom(): boolean {
@@ -100,6 +117,10 @@ export class JointWaiter<T> extends Waiter<T> {
     if (this.isOver) undoEach(this.#charges);
     else if (refused?.answer === undefined) {
       countAll(this.#charges);
+      for (const charge of this.#charges) {
+        queuesOf(charge.account.store).noteHeld(charge, this.wait);
+        if (charge !== this.#claim) queueOf(charge)?.waiters.noteServed(this.wait, charge.cost);
+      }
       this.succeed(this.#toResult(this.#charges));
     } else if (queueOf(refused) !== this.queue) this.#moveTo(refused);
     else {
@@ -115,13 +136,48 @@ export class JointWaiter<T> extends Waiter<T> {
     this.#lackOfRoom = undefined;
     this.account = claim.account;
     this.cost = claim.jointCost;
-    return queuesOf(claim.account.store).open(claim.account);
+    const queue = queuesOf(claim.account.store).open(claim.account, true);
+    this.#place = placeOf(queue);
+    return queue;
   }
 
   #moveTo(claim: Charge): undefined {
-    this.queue?.remove(this, false);
-    this.#standFor(claim).insert(this);
+    const [left, from, leftCost] = [this.queue as Queue, this.#place, this.cost];
+    if (++this.#moves > PATIENT_MOVES) this.#keepRoomIn(left, leftCost);
+    left.remove(this, false);
+    const queue = this.#standFor(claim);
+    if (Convoy.follows(this, from, this.#place)) {
+      this.#stopKeepingRoom();
+      // It may have been made just now, and is then forgotten.
+      if (queue.waiters.count === 0) queue.wake();
+    } else queue.insert(this);
     if (this.isOverdue) this.queue?.expire(this);
     return undefined;
+  }
+
+  rejoin(place: string): void {
+    const isThere = (claim: Charge) => queueOf(claim) !== undefined && placeOf(queueOf(claim) as Queue) === place;
+    this.#standFor(this.#charges.find(isThere) ?? this.#claim).insert(this);
+  }
+
+  #keepRoomIn(queue: Queue, cost: number): void {
+    if (queue.keptRoom !== undefined && queue.keptRoom.waiter.arrival <= this.arrival) return;
+    queue.keptRoom = { waiter: this, cost };
+    this.#keepingRoom.push(queue);
+    const { clock } = queue.account.store;
+    this.#cancelKeeping ??= clock.alarm(clock.nowMs() + this.#keepMs, () => {
+      this.#keepMs *= 2;
+      this.#stopKeepingRoom();
+    });
+  }
+
+  #stopKeepingRoom(): void {
+    this.#cancelKeeping?.();
+    this.#cancelKeeping = undefined;
+    for (const queue of this.#keepingRoom.splice(0)) {
+      if (queue.keptRoom?.waiter !== this) continue;
+      queue.keptRoom = undefined;
+      queue.wake();
+    }
   }
 }

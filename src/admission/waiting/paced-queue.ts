@@ -19,8 +19,8 @@ export class PacedQueue extends Queue {
   #firstPlace = 0;
   #latestReceipt: Receipt | undefined;
 
-  constructor(owner: QueueOwner, account: Account) {
-    super(owner, account, true);
+  constructor(owner: QueueOwner, account: Account, name: number | string) {
+    super(owner, account, name, true);
   }
 
   joinBooked(waiter: Waiter, booking: Booking): void {

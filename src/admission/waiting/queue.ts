@@ -2,12 +2,16 @@
 // that it was told, or until the store says that something has changed.
 import { monotonicMs, realAlarm } from '../../clock/precise.js';
 import { andThen, type Eventually } from '../../model/eventually.js';
-import type { Account, Answer, OnFailure, Turn } from '../../model/store.js';
+import { type Account, type Answer, isLocal, type OnFailure, type Turn } from '../../model/store.js';
+import { Charge } from '../charge.js';
 import { earliestPassMs, passesAfterMs } from './forecast.js';
+import type { Line } from './line.js';
 import { runAlone } from './one-at-a-time.js';
+import { Order } from './order.js';
 import { certainRejection, type Rejection } from './rejections.js';
+import type { Holdings } from './shares.js';
+import type { Wait } from './wait-options.js';
 import { SingleWaiter, type Waiter, type WaiterQueue } from './waiter.js';
-import { WaiterList } from './waiter-list.js';
 
 /** A new forecast visits every waiter. So that this stays cheap, a long queue skips some. */
 const WAITERS_PER_SKIPPED_FORECAST = 8;
@@ -21,16 +25,22 @@ const NO_PERMIT = { allowed: false, cause: 'limit', retryAtMs: Infinity } as Ans
 /** All the queues of one store in this thread. */
 export interface QueueOwner {
   readonly waiting: number;
-  count(waiter: Waiter, change: 1 | -1): void;
-  /** The waiter that gives way first, if its priority is below this. */
-  lowestBelow(priority: number): Waiter | undefined;
+  /** After a waiter has joined or left the line. */
+  count(line: Line<Waiter>, change: 1 | -1): void;
+  /** If too many wait. */
+  readonly nextToGiveWay: Waiter | undefined;
+  holdingsOf(account: Account, wait: Wait): Holdings | undefined;
+  noteHeld(charge: Charge, wait: Wait): Charge;
   forget(queue: Queue): void;
 }
 
 export class Queue implements WaiterQueue {
   readonly account: Account;
+  readonly name: number | string;
   readonly isPaced: boolean;
-  readonly waiters = new WaiterList();
+  readonly waiters = new Order();
+  /** Room that younger waiters leave for one who waits in another queue as well. */
+  keptRoom: { waiter: Waiter; cost: number } | undefined;
   /** The first waiter's last refusal, while nothing has changed since. */
   protected lastRefusal: { cost: number; answer: Answer } | undefined;
   readonly #owner: QueueOwner;
@@ -57,7 +67,8 @@ export class Queue implements WaiterQueue {
   #cancelAlarm: (() => void) | undefined;
   #cancelRecheck: (() => void) | undefined;
 
-  constructor(owner: QueueOwner, account: Account, isPaced = false) {
+  constructor(owner: QueueOwner, account: Account, name: number | string, isPaced = false) {
+    this.name = name;
     this.#owner = owner;
     this.account = account;
     this.isPaced = isPaced;
@@ -68,17 +79,23 @@ export class Queue implements WaiterQueue {
 
   /** Takes a newcomer, unless it cannot be served. */
   join(waiter: Waiter): void {
-    const rejection = this.#hopeless(waiter, this.waiters.costAheadOf(waiter.wait.priority));
+    const rejection = this.#hopeless(
+      waiter,
+      waiter.deadlineMs === Infinity ? 0 : this.waiters.costAheadOf(waiter.wait),
+    );
     if (rejection === undefined) this.insert(waiter);
     else this.#refuse(waiter, rejection);
     if (this.waiters.first === undefined) this.wake();
   }
 
   insert(waiter: Waiter): void {
-    this.waiters.add(waiter);
+    const { count, totalCost } = this.waiters;
+    this.waiters.add(waiter, this.#owner.holdingsOf(waiter.account, waiter.wait));
     waiter.queue = this;
-    this.#owner.count(waiter, 1);
-    this.#hasSlipped ||= waiter.behind !== undefined;
+    const line = waiter.line as Line<Waiter>;
+    this.#owner.count(line, 1);
+    // It may overtake others.
+    this.#hasSlipped ||= waiter.behind !== undefined || (line.count <= count && totalCost > 0);
     if (this.waiters.first !== waiter) return;
     this.#firstDueMs = undefined;
     this.wake();
@@ -95,8 +112,9 @@ export class Queue implements WaiterQueue {
 
   #keepToMaxWaiting(newcomer: Waiter): void {
     if (this.#owner.waiting <= this.account.store.spec.maxWaiting) return;
-    const lower = newcomer.wait.timeoutMs === 0 ? undefined : this.#owner.lowestBelow(newcomer.wait.priority);
-    this.#refuse(lower ?? newcomer, 'tooManyWaiting');
+    const dropped = (newcomer.wait.timeoutMs > 0 && this.#owner.nextToGiveWay) || newcomer;
+    if (dropped.queue instanceof Queue) dropped.queue.#refuse(dropped, 'tooManyWaiting');
+    else dropped.refuse('tooManyWaiting');
   }
 
   #refuse(waiter: Waiter, why: Rejection, refusal?: Answer): void {
@@ -105,9 +123,9 @@ export class Queue implements WaiterQueue {
     waiter.refuse(why, { fallback: this.#fallback, retryAtMs });
   }
 
-  /** Another try would stand behind all who wait at its priority. */
+  /** Another try would stand behind all of its tenant's. */
   #retryAtMs({ wait, cost, queue }: Waiter): number {
-    return this.earliestMs(this.waiters.costAheadOf(wait.priority) - (queue === this ? cost : 0), cost);
+    return this.earliestMs(this.waiters.costAheadOf(wait, queue === this ? cost : 0), cost);
   }
 
   expire(waiter: Waiter): void {
@@ -117,9 +135,11 @@ export class Queue implements WaiterQueue {
 
   remove(waiter: Waiter, wasServed: boolean): void {
     const wasFirst = this.waiters.first === waiter;
+    const line = waiter.line as Line<Waiter>;
+    if (wasServed) this.waiters.noteServed(waiter.wait, waiter.cost);
     this.waiters.remove(waiter);
     waiter.queue = undefined;
-    this.#owner.count(waiter, -1);
+    this.#owner.count(line, -1);
     if (this.#overdue.size > 0) this.#overdue.delete(waiter);
     if (wasFirst) {
       this.#turn?.end();
@@ -145,12 +165,12 @@ export class Queue implements WaiterQueue {
     }
     this.#unwatch?.();
     this.#unwatch = undefined;
-    this.#owner.forget(this);
+    if (this.keptRoom === undefined) this.#owner.forget(this);
   };
 
   /** Gives the first waiter its try. False if the queue now waits, for a round trip or for a change. */
   #offer(first: Waiter): boolean {
-    const standBackUntilMs = this.#turn?.standBackUntilMs(first.cost);
+    const standBackUntilMs = this.#turn?.standBackUntilMs(first.cost) ?? this.#leavesRoomUntilMs(first);
     if (standBackUntilMs !== undefined) return !this.#sleep(standBackUntilMs, undefined);
     const refusal = first.attempt(this);
     if (!(refusal instanceof Promise)) return !this.#sleepsAfter(first, refusal);
@@ -159,6 +179,14 @@ export class Queue implements WaiterQueue {
     this.#watch();
     refusal.then((answer) => runAlone(() => this.#resume(first, answer)));
     return false;
+  }
+
+  #leavesRoomUntilMs({ account, cost, arrival, wait }: Waiter): number | undefined {
+    const kept = this.keptRoom;
+    if (kept === undefined || arrival <= kept.waiter.arrival || wait.priority > kept.waiter.wait.priority)
+      return undefined;
+    const answer = isLocal(account) ? account.peek(cost + kept.cost) : undefined;
+    return answer?.allowed ? undefined : (answer?.retryAtMs ?? Infinity);
   }
 
   #resume(asked: Waiter, refusal: Answer | undefined): void {
@@ -228,7 +256,11 @@ export class Queue implements WaiterQueue {
     const answer = this.take(first.account, first.cost) as Answer;
     if (!answer.allowed) return answer;
     if (this.account.store.holdsPermits && this.#unwatch !== undefined) this.#lastPermitPass = answer;
-    return void first.pass(answer);
+    return void this.#passOne(first, answer);
+  }
+
+  #passOne(waiter: SingleWaiter, answer: Answer): void {
+    waiter.pass(this.#owner.noteHeld(new Charge(waiter.account, waiter.cost).accept(answer).count(), waiter.wait));
   }
 
   #serveGroup(first: SingleWaiter): Eventually<Answer | undefined> {
@@ -236,7 +268,9 @@ export class Queue implements WaiterQueue {
     let cost = first.cost;
     // One round trip serves all who are expected to fit. They ask as one, so that none can overtake another.
     const mostCost = this.groupCost();
-    for (let next = first.behind; next instanceof SingleWaiter && cost + next.cost <= mostCost; next = next.behind) {
+    for (const next of this.waiters.front()) {
+      if (next === first) continue;
+      if (!(next instanceof SingleWaiter) || cost + next.cost > mostCost) break;
       group.push(next);
       cost += next.cost;
     }
@@ -255,7 +289,7 @@ export class Queue implements WaiterQueue {
       costBehind -= waiter.cost;
       const remaining = Math.min(answer.capacity, answer.remaining + costBehind);
       if (waiter.isOver) this.passedTooLate(waiter.cost, answer);
-      else waiter.pass(costBehind === 0 ? answer : { ...answer, remaining });
+      else this.#passOne(waiter, costBehind === 0 ? answer : { ...answer, remaining });
     }
   }
 
@@ -300,14 +334,13 @@ export class Queue implements WaiterQueue {
   }
 
   #dropHopeless(): void {
-    const waiters = this.waiters.toArray();
-    let costAhead = 0;
-    for (const waiter of waiters) {
+    const { count } = this.waiters;
+    this.waiters.sift((waiter, costAhead) => {
       const rejection = this.#hopeless(waiter, costAhead);
-      if (rejection === undefined) costAhead += waiter.cost;
-      else this.#refuse(waiter, rejection);
-    }
+      if (rejection !== undefined) this.#refuse(waiter, rejection);
+      return rejection === undefined;
+    });
     this.#hasSlipped = false;
-    this.#refusalsBeforeForecast = Math.floor(waiters.length / WAITERS_PER_SKIPPED_FORECAST);
+    this.#refusalsBeforeForecast = Math.floor(count / WAITERS_PER_SKIPPED_FORECAST);
   }
 }

@@ -1,26 +1,33 @@
-// Finds the queue for a key. Waiters queue only with those under the same numbers, so a lower view holds up no higher one.
+// All of one thread's queues on one store. Waiters queue only with those under the same numbers, so a lower view holds up
+// no higher one.
 import { ALGORITHMS } from '../../model/algorithms.js';
-import { type Account, isSameKey, type Store } from '../../model/store.js';
+import type { Account, Store } from '../../model/store.js';
+import type { Charge } from '../charge.js';
+import { type Line, newCrowd } from './line.js';
 import { PacedQueue } from './paced-queue.js';
 import { Queue, type QueueOwner } from './queue.js';
+import type { Holdings } from './shares.js';
+import type { Wait } from './wait-options.js';
 import type { Waiter } from './waiter.js';
 
-const VIEW_FIELDS = ['limit', 'capacity', 'resetAtMs'] as const;
-
-function serves({ account }: Queue, wanted: Account): boolean {
-  const { view } = account;
-  const isSameView = view === wanted.view || VIEW_FIELDS.every((field) => view?.[field] === wanted.view?.[field]);
-  return isSameKey(account, wanted) && isSameView;
+/** A number for the usual key, since that is far quicker to look up. */
+function nameOf({ store, view, high, low }: Account): number | string {
+  const key = (high >>> 0) * 2 ** 21 + (low >>> 11);
+  if (view === undefined) return key;
+  const [capacity, isOwnLimit] = [store.capacity(view), store.limit(view) === store.limit(undefined)];
+  const isOwn = isOwnLimit && capacity === store.capacity(undefined) && view.resetAtMs === undefined;
+  return isOwn ? key : `${key} ${view.limit} ${view.capacity} ${view.resetAtMs}`;
 }
 
 export class Queues implements QueueOwner {
   waiting = 0;
   /** Whether `acquire` books a place. */
   readonly isPaced: boolean;
-  /** By half of the key's hash, which as a small integer is quick to look up. */
-  readonly #byHash = new Map<number, Queue[]>();
-  /** How many wait at each priority but 0, which keeps the usual waiter out of this map. */
-  readonly #byPriority = new Map<number, number>();
+  readonly #byName = new Map<number | string, Queue>();
+  readonly #crowd = newCrowd<Waiter>();
+  /** From the first call that names a tenant. By queue, priority and tenant. */
+  #holdings: Map<string, Holdings> | undefined;
+  #sweepAtSize = 0;
   readonly #store: Store;
 
   constructor(store: Store) {
@@ -28,60 +35,63 @@ export class Queues implements QueueOwner {
     this.isPaced = ALGORITHMS[store.spec.kind].paces === true;
   }
 
-  count({ wait: { priority } }: Waiter, change: 1 | -1): void {
+  count(line: Line<Waiter>, change: 1 | -1): void {
     this.waiting += change;
     this.#store.addTo('waiters', change);
-    if (priority === 0) return;
-    const count = (this.#byPriority.get(priority) ?? 0) + change;
-    if (count === 0) this.#byPriority.delete(priority);
-    else this.#byPriority.set(priority, count);
+    if (line.count > 0) this.#crowd.place(line);
+    else this.#crowd.remove(line);
   }
 
-  lowestBelow(priority: number): Waiter | undefined {
-    let lowest = priority;
-    let atZero = this.waiting;
-    for (const [other, count] of this.#byPriority) {
-      lowest = Math.min(lowest, other);
-      atZero -= count;
+  get nextToGiveWay(): Waiter | undefined {
+    return this.#crowd.items[0]?.last;
+  }
+
+  holdingsOf(account: Account, { tenant, priority }: Wait): Holdings | undefined {
+    if (!this.#store.holdsPermits || (tenant === undefined && this.#holdings === undefined)) return undefined;
+    this.#holdings ??= new Map();
+    const all = this.#holdings;
+    const name = `${nameOf(account)} ${priority}${tenant === undefined ? '' : ` ${tenant}`}`;
+    const known = all.get(name);
+    if (known !== undefined) return known;
+    if (all.size >= this.#sweepAtSize) {
+      for (const [other, { permits, onChange }] of all) if (permits === 0 && onChange === undefined) all.delete(other);
+      this.#sweepAtSize = 2 * all.size + 64;
     }
-    if (atZero > 0) lowest = Math.min(lowest, 0);
-    if (lowest === priority) return undefined;
-    for (const queues of this.#byHash.values()) {
-      for (const { waiters } of queues) if (waiters.last?.wait.priority === lowest) return waiters.last;
-    }
-    return undefined;
+    return all.set(name, { permits: 0, onChange: undefined }).get(name);
   }
 
-  /** On a leaky bucket `acquire` waits in the paced queue, and `acquireAll` in the other. */
-  find(account: Account, isPaced: boolean): Queue | undefined {
-    for (const queue of this.#byHash.get(account.high) ?? [])
-      if (queue.isPaced === isPaced && serves(queue, account)) return queue;
-    return undefined;
+  /** Counts the permits of a charge that has passed as its tenant's, until they are given back. */
+  noteHeld(charge: Charge, wait: Wait): Charge {
+    const holdings = this.holdingsOf(charge.account, wait);
+    if (holdings === undefined || !charge.isHeld) return charge;
+    charge.onReturn = (permits) => {
+      holdings.permits -= permits;
+      holdings.onChange?.();
+    };
+    charge.onReturn(-charge.cost);
+    return charge;
   }
 
-  has(account: Account): boolean {
-    return this.#byHash.size > 0 && this.find(account, false) !== undefined;
+  /** Joint waiters book no place, so on a leaky bucket they queue apart. */
+  #nameOf(account: Account, isJoint: boolean): number | string {
+    return isJoint && this.isPaced ? `joint ${nameOf(account)}` : nameOf(account);
   }
 
-  open(account: Account): Queue {
-    return this.find(account, false) ?? this.#add(new Queue(this, account));
+  find(account: Account, isJoint = false): Queue | undefined {
+    return this.#byName.size === 0 ? undefined : this.#byName.get(this.#nameOf(account, isJoint));
   }
 
-  openPaced(account: Account): PacedQueue {
-    return (this.find(account, true) as PacedQueue | undefined) ?? this.#add(new PacedQueue(this, account));
-  }
-
-  #add<Added extends Queue>(queue: Added): Added {
-    const { high } = queue.account;
-    this.#byHash.set(high, [...(this.#byHash.get(high) ?? []), queue]);
+  open(account: Account, isJoint = false): Queue {
+    const name = this.#nameOf(account, isJoint);
+    const known = this.#byName.get(name);
+    if (known !== undefined) return known;
+    const queue = this.isPaced && !isJoint ? new PacedQueue(this, account, name) : new Queue(this, account, name);
+    this.#byName.set(name, queue);
     return queue;
   }
 
   forget(queue: Queue): void {
-    const { high } = queue.account;
-    const others = this.#byHash.get(high)?.filter((other) => other !== queue);
-    if (others?.length) this.#byHash.set(high, others);
-    else this.#byHash.delete(high);
+    if (this.#byName.get(queue.name) === queue) this.#byName.delete(queue.name);
   }
 }
 

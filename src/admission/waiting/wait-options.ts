@@ -1,4 +1,12 @@
-import { invalidOption, MAX_WAIT_MS, parseCost, parseDuration, parseOptions } from '../../model/input.js';
+import {
+  invalidOption,
+  isKey,
+  kindOf,
+  MAX_WAIT_MS,
+  parseCost,
+  parseDuration,
+  parseOptions,
+} from '../../model/input.js';
 
 export interface Wait {
   cost: number;
@@ -6,16 +14,31 @@ export interface Wait {
   timeoutMs: number;
   signal: AbortSignal | undefined;
   priority: number;
+  tenant: string | undefined;
+  weight: number;
 }
 
-const PLAIN_WAIT: Wait = { cost: 1, timeoutMs: Infinity, signal: undefined, priority: 0 };
-const JOINT_OPTIONS = ['timeout', 'signal', 'priority'];
+const PLAIN_WAIT: Wait = { cost: 1, timeoutMs: Infinity, signal: undefined, priority: 0, tenant: undefined, weight: 1 };
+const JOINT_OPTIONS = ['timeout', 'signal', 'priority', 'tenant', 'weight'];
+const LEAST_WEIGHT = 1e-9;
 const OPTIONS = ['cost', ...JOINT_OPTIONS];
 
 export function parsePriority(priority: unknown = 0): number {
   const number = typeof priority === 'string' && /^\s*-?\d+\s*$/.test(priority) ? Number(priority) : priority;
   if (Number.isSafeInteger(number)) return (number as number) + 0;
   throw invalidOption('priority', priority, 'a whole number, where higher goes first');
+}
+
+export function parseTenant(tenant: unknown): string | undefined {
+  if (tenant === undefined || tenant === null) return undefined;
+  if (isKey(tenant)) return `${tenant}`;
+  throw invalidOption('tenant', kindOf(tenant), 'a string, a safe integer or a bigint');
+}
+
+export function parseWeight(given: unknown): number {
+  const weight = typeof given === 'string' ? Number(given) : (given ?? 1);
+  if (typeof weight === 'number' && weight >= LEAST_WEIGHT && weight <= 1 / LEAST_WEIGHT) return weight;
+  throw invalidOption('weight', given, 'a positive number, from a billionth to a billion');
 }
 
 /** Also throws the reason of a signal that has aborted already. */
@@ -33,6 +56,7 @@ export function parseWait(owner: 'acquire' | 'run' | 'acquireAll', given: unknow
     throw invalidOption('signal', signal, 'an AbortSignal');
   }
   const priority = parsePriority(options.priority);
+  const [tenant, weight] = [parseTenant(options.tenant), parseWeight(options.weight)];
   if (signal?.aborted) throw signal.reason;
-  return { cost, timeoutMs, signal, priority };
+  return { cost, timeoutMs, signal, priority, tenant, weight };
 }

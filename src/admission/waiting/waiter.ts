@@ -3,8 +3,9 @@ import { clearInterval, setInterval } from '../../clock/timers.js';
 import type { Clock } from '../../model/clock.js';
 import type { Eventually } from '../../model/eventually.js';
 import type { Account, Answer } from '../../model/store.js';
-import { Charge } from '../charge.js';
+import type { Charge } from '../charge.js';
 import { unwatchAbort, watchAbort } from './aborts.js';
+import type { Line } from './line.js';
 import { type Circumstances, type Rejection, reject } from './rejections.js';
 import type { Wait } from './wait-options.js';
 
@@ -32,6 +33,7 @@ export abstract class Waiter<T = unknown> {
   account: Account;
   cost: number;
   queue: WaiterQueue | undefined;
+  line: Line<Waiter> | undefined;
   ahead: Waiter | undefined;
   behind: Waiter | undefined;
   isOver = false;
@@ -127,7 +129,7 @@ export class SingleWaiter<T = unknown> extends Waiter<T> {
     return queue.serveFirst();
   }
 
-  pass(answer: Answer): void {
-    this.succeed(this.#toResult(new Charge(this.account, this.cost).accept(answer).count()));
+  pass(charge: Charge): void {
+    this.succeed(this.#toResult(charge));
   }
 }

@@ -3,7 +3,7 @@ import { ADAPTIVE_AREA } from '../../../../assembly/layout.js';
 import type { View } from '../../../model/spec.js';
 import type { Answer } from '../../../model/store.js';
 import { type AccountStore, MemoryAccount } from '../account.js';
-import type { Bounds } from './choose.js';
+import type { Bounds } from './round.js';
 import { SharedLimit, WORD_COUNT } from './shared-limit.js';
 
 export class AdaptiveLimit {

@@ -7,42 +7,11 @@
 // limit is lowered only by a probe, which halves the load for one round. If as much work gets done, there was a queue,
 // and it halves again. If less gets done, the queue has gone, and the hold time is the baseline. A probe that finds an
 // upstream that is merely slower gives the whole limit back.
-
-/** What was reported in one round. Any of it may lack a report or two, whose thread ended half-way. */
-export interface Round {
-  readonly durationMs: number;
-  readonly releases: number;
-  /** Reports of overload. They are not among the releases, since a quick refusal says nothing of the hold time. */
-  readonly overloads: number;
-  readonly meanHoldMs: number;
-  /** The variance of the hold times over the square of their mean. It falls slowly, since long holds can be rare. */
-  readonly relativeVariance: number;
-  /** How much of the limit others had taken when each permit was, on average: 0 to 1. */
-  readonly usage: number;
-}
-
-/** All 0 at first. Any mix of the fields of two choices is a usable one, since a thread can end while it writes them. */
-export interface Choice {
-  /** 0 stands for the ceiling. */
-  readonly limit: number;
-  /** The last round's mean, and its variance. */
-  readonly holdMs: number;
-  readonly relativeVariance: number;
-  readonly baselineMs: number;
-  /** During a probe, the load before its last halving. Else 0. */
-  readonly probedLoad: number;
-  readonly nextProbeMs: number;
-  readonly cautiousUntilMs: number;
-  /** Permits that were taken before this time show the earlier limit, and are ignored. */
-  readonly loweredAtMs: number;
-  /** So are reports before this time, since the first permits to return are the quickest. */
-  readonly roundStartMs: number;
-}
-
-export interface Bounds {
-  readonly min: number;
-  readonly ceiling: number;
-}
+//
+// A probe refuses callers, so at the ceiling it needs good grounds: the ceiling is refusing anyway, or the typical call
+// has got much slower, beyond chance, for several rounds, and more calls in flight have not got more done.
+import { chooseByErrors } from './errors.js';
+import { type Bounds, type Choice, LEAST_ROUND_MS, limitInForce, loadOf, PROBE_EVERY_MS, type Round } from './round.js';
 
 /** Hold times, as multiples of the baseline. */
 const TARGET = 1.4;
@@ -54,11 +23,16 @@ const SATURATED = 0.8;
 const WORK_KEPT = 0.86;
 const MOST_GROWTH = 1.3;
 const CAUTIOUS_GROWTH = 1.04;
-/** The share of reports that tell of overload. Fewer are an upstream's ordinary failures. */
-const OVERLOADED = 0.05;
-const BACK_OFF = 0.9;
+/** At the ceiling. Healthy traffic at nine tenths of it stays below this. */
+const REFUSING = 0.95;
+const LONGEST_TRUST_MS = 60_000;
+/** A second, or a round if that is longer. */
+const BASELINE_RISE = 1.05;
+const STANDARD_ERRORS = 3;
+const QUEUEING_ROUNDS = 3;
+/** A typical call that a halved load leaves this slow was in no queue. */
+const UNCURED = 0.85;
 
-const PROBE_EVERY_MS = 5000;
 /** Where rounds are long, probes are this many of them apart, so that they cost as little. */
 const PROBE_EVERY_ROUNDS = 25;
 /** A baseline that differs from the last by more than this factor is probed again soon. */
@@ -66,28 +40,22 @@ const AGREEMENT = 1.3;
 const CONFIRM_AFTER_ROUNDS = 3;
 /** After a change of the limit, the next round starts this many hold times later. */
 const SETTLING_HOLDS = 1.25;
-const LEAST_ROUND_MS = 50;
+/** Enough to tell a share of errors to a few points. */
+const LEAST_REPORTS_WITH_ERRORS = 400;
 const LEAST_REPORTS = 20;
 /** A round goes on until its mean is known this closely, or it has lasted long. */
 const RELATIVE_ERROR = 0.05;
 const LONG_ROUND_MS = 1000;
 const LONG_ROUND_HOLDS = 10;
 
-export function limitInForce(limit: number, { min, ceiling }: Bounds): number {
-  return limit === 0 ? ceiling : Math.min(ceiling, Math.max(min, Math.ceil(limit)));
-}
-
 export function isRoundOver(round: Round): boolean {
   const { durationMs, releases, overloads, meanHoldMs, relativeVariance } = round;
-  if (overloads >= LEAST_REPORTS / 4 && overloads >= releases) return true;
   if (durationMs >= Math.max(LONG_ROUND_MS, LONG_ROUND_HOLDS * meanHoldMs)) return true;
+  if (overloads >= LEAST_REPORTS / 4 && (round.trustsErrors ? overloads >= releases : releases === 0)) return true;
   if (durationMs < Math.max(LEAST_ROUND_MS, meanHoldMs) || releases + overloads < LEAST_REPORTS) return false;
-  return overloads >= LEAST_REPORTS / 4 || relativeVariance <= releases * RELATIVE_ERROR ** 2;
-}
-
-/** The permits that were in flight, on average. */
-function loadOf({ usage }: Round, limit: number): number {
-  return 1 + usage * (limit - 1);
+  if (overloads >= LEAST_REPORTS / 4 || round.areErrorsOnTrial)
+    return round.trustsErrors || (releases + overloads >= LEAST_REPORTS_WITH_ERRORS && durationMs >= 2 * meanHoldMs);
+  return relativeVariance <= releases * RELATIVE_ERROR ** 2;
 }
 
 /** Until long holds return in their usual share. A permit that is in flight is more likely a long one. */
@@ -105,9 +73,15 @@ function probing(next: Choice, round: Round, limit: number, share = 0.5): Choice
 function afterProbe(before: Choice, next: Choice, round: Round, limit: number, { min }: Bounds): Choice {
   const { meanHoldMs } = round;
   const workKept = loadOf(round, limit) / meanHoldMs / (before.probedLoad / before.holdMs);
-  if (workKept > WORK_KEPT && round.usage >= SATURATED && limit > min) {
+  const isUncured = round.typicalMs * Math.exp(round.typicalError) > UNCURED * before.typicalMs;
+  if (!isUncured && workKept > WORK_KEPT && round.usage >= SATURATED && limit > min) {
     // The queue is certain now, so the known baseline can say how far to go.
-    return probing(next, round, limit, Math.min(0.5, (TARGET * before.baselineMs) / meanHoldMs || 0.5));
+    return probing(
+      { ...next, limitBefore: 0 },
+      round,
+      limit,
+      Math.min(0.5, (TARGET * before.baselineMs) / meanHoldMs || 0.5),
+    );
   }
   const settlingMs = settlingMsOf(round);
   const roundMs = round.durationMs + settlingMs;
@@ -115,7 +89,14 @@ function afterProbe(before: Choice, next: Choice, round: Round, limit: number, {
   const restMs = agrees ? Math.max(PROBE_EVERY_MS, PROBE_EVERY_ROUNDS * roundMs) : CONFIRM_AFTER_ROUNDS * roundMs;
   return {
     ...next,
-    limit: Math.max(limit, before.probedLoad * TARGET * Math.min(1, meanHoldMs / before.holdMs)),
+    limit: Math.max(
+      limit,
+      isUncured ? before.limitBefore : 0,
+      before.probedLoad * TARGET * Math.min(1, meanHoldMs / before.holdMs),
+    ),
+    limitBefore: 0,
+    typicalBaselineMs: round.typicalMs,
+    residenceMs: meanHoldMs,
     baselineMs: meanHoldMs,
     probedLoad: 0,
     nextProbeMs: next.roundStartMs + restMs,
@@ -124,25 +105,13 @@ function afterProbe(before: Choice, next: Choice, round: Round, limit: number, {
 }
 
 export function choose(last: Choice, round: Round, bounds: Bounds, nowMs: number): Choice {
-  const { releases, overloads, meanHoldMs, relativeVariance, usage } = round;
+  const { releases, meanHoldMs, typicalMs, relativeVariance, usage } = round;
   const limit = limitInForce(last.limit, bounds);
-  const next = { ...last, holdMs: releases > 0 ? meanHoldMs : last.holdMs, relativeVariance, roundStartMs: nowMs };
+  const figures = releases > 0 && { holdMs: meanHoldMs, typicalMs, succeededAtMs: nowMs };
+  const next = { ...last, ...figures, relativeVariance, roundStartMs: nowMs, queueingRounds: 0 };
 
-  const overloadShare = overloads / (releases + overloads);
-  if (overloadShare >= OVERLOADED) {
-    // An upstream that refuses whatever it has no room for needs only a little less than it has now.
-    const lowered = Math.max(1, Math.floor(Math.max(limit * (1 - overloadShare / 2), loadOf(round, limit) * BACK_OFF)));
-    const roundStartMs = nowMs + Math.max(LEAST_ROUND_MS, next.holdMs);
-    return {
-      ...next,
-      limit: lowered,
-      probedLoad: 0,
-      cautiousUntilMs: nowMs + PROBE_EVERY_MS,
-      loweredAtMs: nowMs,
-      roundStartMs,
-    };
-  }
-  if (releases === 0) return next;
+  const byErrors = chooseByErrors(last, next, round, bounds, nowMs);
+  if (byErrors !== undefined) return byErrors;
   if (last.probedLoad > 0 && last.holdMs > 0) return afterProbe(last, next, round, limit, bounds);
 
   const grown = (factor: number) => {
@@ -151,14 +120,43 @@ export function choose(last: Choice, round: Round, bounds: Bounds, nowMs: number
     const raised = Math.max(last.limit || limit, limit - 1) * Math.min(most, Math.max(1, factor));
     return raised >= bounds.ceiling ? 0 : raised;
   };
-  if (usage < LIGHT) {
-    // The baseline falls at once and rises slowly, since this may be the start of a queue.
-    const baselineMs = Math.min(meanHoldMs, (last.baselineMs || Infinity) * 1.05);
-    return { ...next, limit: round.durationMs > PROBE_EVERY_MS ? 0 : grown(Infinity), baselineMs };
-  }
+  // A baseline falls at once and rises slowly, since this may be the start of a queue.
+  const rise = BASELINE_RISE ** Math.min(1, round.durationMs / 1000);
+  const following = (baselineMs: number, ms: number) => Math.min(ms, (baselineMs || Infinity) * rise);
+  const residenceMs = (loadOf(round, limit) * round.durationMs) / releases;
+  const calm = {
+    ...next,
+    baselineMs: following(last.baselineMs, meanHoldMs),
+    typicalBaselineMs: following(last.typicalBaselineMs, typicalMs * Math.exp(round.typicalError)),
+    residenceMs: following(last.residenceMs, residenceMs),
+    // Chance brings healthy traffic to the ceiling now and then. The longer it has had room, the longer it may stay.
+    nextProbeMs:
+      usage < REFUSING && limit === bounds.ceiling
+        ? Math.min(nowMs + LONGEST_TRUST_MS, Math.max(nowMs, last.nextProbeMs) + 3 * round.durationMs)
+        : last.nextProbeMs,
+  };
+  if (usage < LIGHT) return { ...calm, limit: round.durationMs > PROBE_EVERY_MS ? 0 : grown(Infinity) };
+
+  const typicalSlowdown =
+    (typicalMs * Math.exp(-STANDARD_ERRORS * round.typicalError)) / (last.typicalBaselineMs || typicalMs);
   const slowdown = meanHoldMs / (last.baselineMs || meanHoldMs);
   // Under a small limit, even one waiting request doubles the hold time.
-  const isQueueing = slowdown > TOO_SLOW && loadOf(round, limit) * (1 - 1 / slowdown) > 2;
-  if (isQueueing || (usage >= SATURATED && nowMs >= last.nextProbeMs)) return probing(next, round, limit);
-  return { ...next, limit: grown(Math.sqrt(TARGET / slowdown)), baselineMs: last.baselineMs || meanHoldMs };
+  const isQueueing = Math.min(slowdown, typicalSlowdown) > TOO_SLOW && loadOf(round, limit) * (1 - 1 / slowdown) > 2;
+  const probe = () => probing({ ...next, limitBefore: limit }, round, limit);
+  if (limit === bounds.ceiling) {
+    if (usage >= REFUSING && (isQueueing || nowMs >= last.nextProbeMs)) return probe();
+    if (!isQueueing || residenceMs < TOO_SLOW * last.residenceMs) return calm;
+    const isInDoubt = last.queueingRounds + 1 < QUEUEING_ROUNDS && typicalSlowdown < TOO_SLOW ** 2;
+    return isInDoubt ? { ...next, queueingRounds: last.queueingRounds + 1 } : probe();
+  }
+  if (isQueueing || (usage >= SATURATED && nowMs >= last.nextProbeMs)) return probe();
+  const baselines = {
+    baselineMs: last.baselineMs || meanHoldMs,
+    typicalBaselineMs: last.typicalBaselineMs || typicalMs,
+  };
+  return {
+    ...next,
+    ...baselines,
+    limit: grown(Math.sqrt(TARGET / slowdown)),
+  };
 }

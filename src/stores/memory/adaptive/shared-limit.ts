@@ -1,23 +1,38 @@
 // The adaptive limit of all threads and processes. Each adds its reports to the round's sums, and whoever finds the
 // round over chooses the next limit. Nothing is owned or locked, so a thread may stop or end at any instruction: the
 // worst that it leaves is a report half added, or a choice half written.
-import { type Bounds, type Choice, choose, isRoundOver, limitInForce, type Round } from './choose.js';
+import { choose, isRoundOver } from './choose.js';
+import { afterOutage } from './errors.js';
+import { type Bounds, type Choice, limitInForce, type Round } from './round.js';
 
 // The area is an array of 64-bit words, in this order. Host files keep it, so new words go at the end.
-const CHOICE_FIELDS = [
-  'roundStartMs',
-  'limit',
-  'holdMs',
-  'relativeVariance',
-  'loweredAtMs',
-  'baselineMs',
-  'probedLoad',
-  'nextProbeMs',
-  'cautiousUntilMs',
-] as const satisfies (keyof Choice)[];
-const [ROUND_START, LIMIT, HOLD, VARIANCE, LOWERED_AT] = [0, 1, 2, 3, 4];
+const CHOICE_WORDS = {
+  roundStartMs: 0,
+  limit: 1,
+  holdMs: 2,
+  relativeVariance: 3,
+  loweredAtMs: 4,
+  baselineMs: 5,
+  probedLoad: 6,
+  nextProbeMs: 7,
+  cautiousUntilMs: 8,
+  typicalMs: 17,
+  typicalBaselineMs: 18,
+  limitBefore: 19,
+  usualErrors: 20,
+  errorsBefore: 21,
+  loadBefore: 22,
+  retestAtMs: 23,
+  succeededAtMs: 24,
+  outageSinceMs: 25,
+  queueingRounds: 26,
+  residenceMs: 27,
+} as const satisfies Record<keyof Choice, number>;
+const { roundStartMs: ROUND_START, limit: LIMIT, holdMs: HOLD, relativeVariance: VARIANCE } = CHOICE_WORDS;
 const [RELEASES, OVERLOADS, HOLD_SUM, HOLD_SQUARES, USAGE_SUM] = [9, 10, 11, 12, 13];
-export const WORD_COUNT = 14;
+/** An earlier release on the same file adds nothing to these, so they have a count of their own. */
+const [LOGS, LOG_SUM, LOG_SQUARES] = [14, 15, 16];
+export const WORD_COUNT = 28;
 
 /** One client that reads slowly must not pass for a slow upstream, so a hold counts for this many usual ones at most. */
 const LONGEST_HOLDS = 20;
@@ -71,11 +86,11 @@ export class SharedLimit {
   }
 
   clear(): void {
-    this.#zeroFrom(0);
+    this.#zero(0, WORD_COUNT);
   }
 
-  #zeroFrom(first: number): void {
-    for (let index = first; index < WORD_COUNT; index++) Atomics.store(this.#words, index, 0n);
+  #zero(first: number, end: number): void {
+    for (let index = first; index < end; index++) Atomics.store(this.#words, index, 0n);
   }
 
   /** True if the limit has risen. */
@@ -83,7 +98,9 @@ export class SharedLimit {
     // The first round starts with the first report.
     if (this.#read(ROUND_START) === 0) this.#swap(ROUND_START, 0, nowMs);
     const startMs = this.#read(ROUND_START);
-    if (nowMs < startMs || takenMs < this.#read(LOWERED_AT)) return false;
+    if (!wasOverloaded && this.#read(CHOICE_WORDS.outageSinceMs) > 0)
+      return this.#change(startMs, bounds, (last) => afterOutage(last, nowMs));
+    if (nowMs < startMs || takenMs < this.#read(CHOICE_WORDS.loweredAtMs)) return false;
     this.#add(USAGE_SUM, usage);
     if (wasOverloaded) this.#add(OVERLOADS, 1);
     else {
@@ -94,18 +111,29 @@ export class SharedLimit {
       this.#add(HOLD_SUM, countedMs);
       this.#add(HOLD_SQUARES, countedMs ** 2);
       this.#add(RELEASES, 1);
+      const log = Math.log(Math.max(LEAST_HOLD_MS, nowMs - takenMs));
+      this.#add(LOG_SUM, log);
+      this.#add(LOG_SQUARES, log ** 2);
+      this.#add(LOGS, 1);
     }
-    const round = this.#round(nowMs - startMs);
-    return isRoundOver(round) && this.#endRound(round, startMs, bounds, nowMs);
+    const round = this.#round(startMs, nowMs);
+    return isRoundOver(round) && this.#change(startMs, bounds, (last) => choose(last, round, bounds, nowMs));
   }
 
-  #round(durationMs: number): Round {
+  #round(startMs: number, nowMs: number): Round {
     const releases = this.#read(RELEASES);
     const overloads = this.#read(OVERLOADS);
     const meanHoldMs = releases && Math.max(LEAST_HOLD_MS, this.#read(HOLD_SUM) / releases);
     const variance = releases && this.#read(HOLD_SQUARES) / releases / meanHoldMs ** 2 - 1;
+    const logs = this.#read(LOGS) || 1;
+    const meanLog = this.#read(LOG_SUM) / logs;
+    const deviation = Math.sqrt(Math.max(0, this.#read(LOG_SQUARES) / logs - meanLog ** 2));
     return {
-      durationMs,
+      typicalMs: Math.exp(meanLog - deviation),
+      typicalError: deviation / Math.sqrt(logs),
+      areErrorsOnTrial: this.#read(CHOICE_WORDS.errorsBefore) > 0,
+      trustsErrors: nowMs < this.#read(CHOICE_WORDS.cautiousUntilMs) && this.#read(CHOICE_WORDS.limitBefore) === 0,
+      durationMs: nowMs - startMs,
       releases,
       overloads,
       meanHoldMs,
@@ -114,18 +142,15 @@ export class SharedLimit {
     };
   }
 
-  #endRound(round: Round, startMs: number, bounds: Bounds, nowMs: number): boolean {
-    const last = Object.fromEntries(
-      CHOICE_FIELDS.map((field, index) => [field, this.#read(index)]),
-    ) as unknown as Choice;
-    const next = choose(last, round, bounds, nowMs);
+  #change(startMs: number, bounds: Bounds, chooseNext: (last: Choice) => Choice): boolean {
+    const words = Object.entries(CHOICE_WORDS) as [keyof Choice, number][];
+    const last = Object.fromEntries(words.map(([field, index]) => [field, this.#read(index)])) as unknown as Choice;
+    const next = chooseNext(last);
     // Of all who find this round over, one starts the next.
     if (!this.#swap(ROUND_START, startMs, next.roundStartMs)) return false;
-    this.#zeroFrom(RELEASES);
+    this.#zero(RELEASES, LOG_SQUARES + 1);
     // By swaps, so that a thread that was stopped here for long does not overwrite later choices.
-    CHOICE_FIELDS.forEach(
-      (field, index) => void (index !== ROUND_START && this.#swap(index, last[field], next[field])),
-    );
+    for (const [field, index] of words) if (index !== ROUND_START) this.#swap(index, last[field], next[field]);
     return limitInForce(next.limit, bounds) > limitInForce(last.limit, bounds);
   }
 }

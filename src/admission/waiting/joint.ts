@@ -1,0 +1,69 @@
+// Waiting for several charges as one.
+import { ALGORITHMS } from '../../model/algorithms.js';
+import type { Account, Answer } from '../../model/store.js';
+import type { Charge } from '../charge.js';
+import { undoEach } from '../claims/local.js';
+import { acquire } from './acquire.js';
+import { JointWaiter } from './joint-waiter.js';
+import type { Wait } from './wait-options.js';
+
+export function isPaced({ account }: Charge): boolean {
+  return ALGORITHMS[account.store.spec.kind].paces === true;
+}
+
+function isPermit({ account }: Charge): boolean {
+  return account.store.holdsPermits;
+}
+
+/**
+ * A leaky bucket paces only those who wait for it alone, so it takes a step of its own. Rate limits come before it,
+ * so that a caller whom they refuse takes no place there, and permits after it, so that none is held idle.
+ */
+async function stepsAroundPacing(charges: readonly Charge[], waitMs: number): Promise<Charge[][]> {
+  const rates = charges.filter((charge) => !isPaced(charge) && !isPermit(charge));
+  const steps = [rates];
+  for (const charge of charges.filter(isPaced)) {
+    // A bucket that is about to refuse goes first, so that the caller borrows nothing from the rate limits.
+    const state = rates.length > 0 ? await charge.account.peek(charge.cost) : undefined;
+    if (state !== undefined && (!state.allowed || state.resetAfterMs > waitMs)) steps.unshift([charge]);
+    else steps.push([charge]);
+  }
+  return [...steps, charges.filter(isPermit)].filter((step) => step.length > 0);
+}
+
+/** Gives what it waits for now. */
+export type Watch = (awaited: () => Account) => void;
+
+async function inSteps(charges: readonly Charge[], whole: Wait, watch?: Watch): Promise<void> {
+  const { clock } = charges[0].account.store;
+  const deadlineMs = clock.nowMs() + whole.timeoutMs;
+  try {
+    for (const step of await stepsAroundPacing(charges, whole.timeoutMs)) {
+      whole.signal?.throwIfAborted();
+      const [first] = step;
+      const wait = { ...whole, cost: first.cost, timeoutMs: Math.max(0, deadlineMs - clock.nowMs()) };
+      watch?.(() => first.account);
+      if (isPaced(first)) await acquire(first.account, wait, ({ answer }) => first.accept(answer as Answer));
+      else await acquireTogether(step, wait, () => {}, watch);
+    }
+  } catch (error) {
+    await undoEach(charges);
+    throw error;
+  }
+}
+
+/** If it rejects, nothing is charged. */
+export function acquireTogether<T>(
+  charges: readonly Charge[],
+  wait: Wait,
+  toResult: (charges: readonly Charge[]) => T,
+  watch?: Watch,
+): Promise<T> {
+  // A bucket with room for just one such call paces them by itself.
+  const needsPacing = (charge: Charge) =>
+    isPaced(charge) && charge.account.store.capacity(charge.account.view) > charge.cost;
+  if (charges.some(needsPacing)) return inSteps(charges, wait, watch).then(() => toResult(charges));
+  const waiter = new JointWaiter(wait, charges, toResult);
+  watch?.(() => waiter.account);
+  return waiter.start();
+}
