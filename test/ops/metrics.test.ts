@@ -114,7 +114,7 @@ describe('the figures', () => {
   it('count a waiter for the limiter that it waits for now', async () => {
     const clock = manualClock();
     const fast = tokenBucket({ limit: 1, window: '1s', clock });
-    const paced = leakyBucket({ limit: 1, window: '1h', capacity: 3, clock });
+    const paced = leakyBucket({ limit: 1, window: '1h', capacity: 4, clock });
     const scrapes = [scraper(fast), scraper(paced)];
     const waiters = () => Promise.all(scrapes.map(async (scrape) => (await scrape())['waiters process']));
     fast.consume();

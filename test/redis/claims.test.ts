@@ -23,7 +23,9 @@ describe.skipIf(!hasRedis)('claims on Redis', () => {
     const request = serve({ rules: limiters.slice(0, 3).map((limiter) => ({ limiter, key: () => 'k' })) });
     await reserveAllAsync([{ limiter: limiters[0] }]);
     const verdicts = [];
-    for (const call of [request, () => acquireAll(claims), ...Array(2).fill(() => reserveAllAsync(claims))]) {
+    // A leaky bucket paces those who wait, in a step of its own.
+    const unpaced = claims.filter((_, index) => KINDS[index] !== 'leakyBucket');
+    for (const call of [request, () => acquireAll(unpaced), ...Array(2).fill(() => reserveAllAsync(claims))]) {
       const before = await scriptCalls(redis.client);
       const { allowed, status } = await call();
       verdicts.push([allowed ?? status === 200, (await scriptCalls(redis.client)) - before]);

@@ -41,7 +41,7 @@ describe.each(KINDS_ON_ENGINES)('a %s on the %s engine', (kind, engine) => {
     const { limiter } = rateLimiter(kind, options);
     const old = limiter.reserve('key', 6);
     limiter.block('other', '1h');
-    const waits = Promise.allSettled([limiter.acquire('other'), acquireAll([{ limiter, key: 'key' }])]);
+    const waits = Promise.allSettled([limiter.acquire('other'), acquireAll([{ limiter, key: 'other' }])]);
     resetAll();
     expect(await waits).toEqual(Array(2).fill({ status: 'rejected', reason: limiterError('ERR_CLOSED') }));
     await limiter.acquire('key', { cost: 6 });

@@ -58,7 +58,7 @@ describe.skipIf(!hasHost)('on a host', () => {
     await flooded.run(({ open }, rule) => {
       globalThis.started = 0;
       const work = () => ++globalThis.started && new Promise((resolve) => setTimeout(resolve, 20));
-      for (let call = 0; call < 5000; call++) open(rule).run('all', work, { tenant: 'flood' });
+      for (let call = 0; call < 5000; call++) open(rule).run('all', work, { tenant: `flood ${call % 7}` });
     }, rule);
     await quiet.run(
       ({ open }, rule) => Promise.all([...'abc'].map((tenant) => open(rule).run('all', () => {}, { tenant }))),

@@ -1,5 +1,6 @@
 // Waiting for several charges as one.
 import { ALGORITHMS } from '../../model/algorithms.js';
+import { andThen, type Eventually } from '../../model/eventually.js';
 import type { Account, Answer } from '../../model/store.js';
 import type { Charge } from '../charge.js';
 import { undoEach } from '../claims/local.js';
@@ -19,16 +20,20 @@ function isPermit({ account }: Charge): boolean {
  * A leaky bucket paces only those who wait for it alone, so it takes a step of its own. Rate limits come before it,
  * so that a caller whom they refuse takes no place there, and permits after it, so that none is held idle.
  */
-async function stepsAroundPacing(charges: readonly Charge[], waitMs: number): Promise<Charge[][]> {
+function stepsAroundPacing(charges: readonly Charge[], waitMs: number): Eventually<Charge[][]> {
   const rates = charges.filter((charge) => !isPaced(charge) && !isPermit(charge));
-  const steps = [rates];
-  for (const charge of charges.filter(isPaced)) {
-    // A bucket that is about to refuse goes first, so that the caller borrows nothing from the rate limits.
-    const state = rates.length > 0 ? await charge.account.peek(charge.cost) : undefined;
-    if (state !== undefined && (!state.allowed || state.resetAfterMs > waitMs)) steps.unshift([charge]);
-    else steps.push([charge]);
-  }
-  return [...steps, charges.filter(isPermit)].filter((step) => step.length > 0);
+  const paced = charges.filter(isPaced);
+  const peeks = rates.length > 0 ? paced.map(({ account, cost }) => account.peek(cost)) : [];
+  return andThen(peeks.some((peek) => peek instanceof Promise) ? Promise.all(peeks) : (peeks as Answer[]), (states) => {
+    const steps = [rates];
+    for (const [index, charge] of paced.entries()) {
+      // A bucket that is about to refuse goes first, so that the caller borrows nothing from the rate limits.
+      const state = states[index];
+      if (state !== undefined && (!state.allowed || state.resetAfterMs > waitMs)) steps.unshift([charge]);
+      else steps.push([charge]);
+    }
+    return [...steps, charges.filter(isPermit)].filter((step) => step.length > 0);
+  });
 }
 
 /** Gives what it waits for now. */
@@ -38,7 +43,9 @@ async function inSteps(charges: readonly Charge[], whole: Wait, watch?: Watch): 
   const { clock } = charges[0].account.store;
   const deadlineMs = clock.nowMs() + whole.timeoutMs;
   try {
-    for (const step of await stepsAroundPacing(charges, whole.timeoutMs)) {
+    const steps = stepsAroundPacing(charges, whole.timeoutMs);
+    // On local limiters it takes its place before the call returns, as `acquire` does.
+    for (const step of steps instanceof Promise ? await steps : steps) {
       whole.signal?.throwIfAborted();
       const [first] = step;
       const wait = { ...whole, cost: first.cost, timeoutMs: Math.max(0, deadlineMs - clock.nowMs()) };

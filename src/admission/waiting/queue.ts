@@ -134,7 +134,8 @@ export class Queue implements WaiterQueue {
   }
 
   remove(waiter: Waiter, wasServed: boolean): void {
-    const wasFirst = this.waiters.first === waiter;
+    // Counting its permits may already have put another tenant in front.
+    const wasFirst = wasServed || this.waiters.first === waiter;
     const line = waiter.line as Line<Waiter>;
     if (wasServed) this.waiters.noteServed(waiter.wait, waiter.cost);
     this.waiters.remove(waiter);
