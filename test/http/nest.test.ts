@@ -103,7 +103,8 @@ test('a window ends after its own ttl, and a limit of 0 refuses with a finite wa
   });
 });
 
-describe("beside the throttler's own storage", () => {
+// The storage of 6.0.0 counts differently from today's, which is the one to match.
+describe.skipIf(process.env.OLDEST_PEERS)("beside the throttler's own storage", () => {
   /** Asks both, and gives what a client would be told. */
   function both() {
     vi.useFakeTimers({ now: 1_700_000_000_000 });

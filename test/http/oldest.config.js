@@ -10,5 +10,8 @@ const alias = [
 
 export default mergeConfig(config, {
   resolve: { alias },
-  test: { exclude: ['test/!(http)/**', 'test/http/{gateway,remote,slow-redis,client-key}.test.ts'] },
+  test: {
+    env: { OLDEST_PEERS: '1' },
+    exclude: ['test/!(http)/**', 'test/http/{gateway,remote,slow-redis,client-key}.test.ts'],
+  },
 });
