@@ -266,7 +266,8 @@ describe.skipIf(!hasHost)('a saver that is halted', () => {
     timeout: KILLS * 5000,
   }, async () => {
     const { start, reboot } = machine();
-    for (let round = 0, [least, most] = [0, 0]; round < KILLS; round++) {
+    let [least, most] = [0, 0];
+    for (let round = 0; round < KILLS; round++) {
       const [restorer, saver, other] = [start(), start(withIntervalsOf(5)), start(withIntervalsOf(1e9))];
       await saver.run(({ signalAtSavingStep }, step) => signalAtSavingStep(step, 'SIGKILL'), round % 12);
       await restorer.run(({ signalAtStep }, step) => signalAtStep(step, 'SIGKILL'), round % 24);
@@ -274,8 +275,7 @@ describe.skipIf(!hasHost)('a saver that is halted', () => {
       const [found, foundByOther] = await Promise.all([saver, other].map((each) => each.run(used, [RULE, KEYS])));
       await halted;
       expect([foundByOther, found[0] >= least, found[1] <= most], `round ${round}`).toEqual([found, true, true]);
-      // Past its tenth step a save has been published.
-      [least, most] = [found[0] + (round % 12 > 9 ? 1 : 0), found[1]];
+      [least, most] = found;
       saver.child.kill('SIGSTOP');
       await other.run(chargeAll, [RULE, KEYS]);
       saver.child.kill('SIGCONT');
@@ -283,6 +283,8 @@ describe.skipIf(!hasHost)('a saver that is halted', () => {
       await other.kill();
       reboot();
     }
+    // Past its tenth step a save has been published, though one that began early may hold none of its round's charges.
+    expect(least).toBeGreaterThan(0);
   });
 
   it('and wakes late replaces nothing newer', async () => {
