@@ -23,8 +23,9 @@ export interface Named {
   readonly options: GivenOptions;
 }
 
-/** While the function that `shared` was given runs. */
-let creating: { name: string; existing: Named | undefined } | undefined;
+/** Set while the function that `shared` was given runs. That may call another copy of the package, as under Jest. */
+const CREATING = Symbol.for('weirgate.creating.1');
+const thread = globalThis as { [CREATING]?: { name: string; existing: Named | undefined } | undefined };
 
 /**
  * Runs the function that `shared` was given. Limiters made within it take `name` unless they are given one. With
@@ -32,13 +33,13 @@ let creating: { name: string; existing: Named | undefined } | undefined;
  */
 export function runCreate(name: string, create: unknown, existing?: Named): LocalLimiter {
   if (typeof create !== 'function') throw invalidArgument('create', create, 'a function that returns a limiter');
-  const outer = creating;
-  creating = { name, existing };
+  const outer = thread[CREATING];
+  thread[CREATING] = { name, existing };
   let limiter: LocalLimiter;
   try {
     limiter = create();
   } finally {
-    creating = outer;
+    thread[CREATING] = outer;
   }
   const store = memoryStoreOf(limiter);
   if (store === undefined) throw invalidArgument('result of create', limiter, 'a rate or concurrency limiter');
@@ -81,6 +82,7 @@ export function limiterOn(store: MemoryStore): LocalLimiter {
 }
 
 export function createLimiter<Limiter extends LocalLimiter>(kind: Kind, options: unknown): Limiter {
+  const creating = thread[CREATING];
   const { spec, limits, clock: clockOption, restore } = parseLimiterOptions(kind, options, creating?.name);
   const clock = parseClock(clockOption);
   // Asking for a shared limiter again must not reserve another's memory each time.

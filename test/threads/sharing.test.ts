@@ -24,7 +24,13 @@ describe('shared', () => {
     // More than there would be address space for.
     for (let again = 0; again < 20_000; again++) bucket({ window: 1000 });
     expect(bucket()).toBe(first);
-    for (const [name, value] of Object.entries({ limit: 2, window: '2s', maxKeys: 5, blockFor: 1, clock: 'coarse' })) {
+    for (const [name, value] of Object.entries({
+      limit: 2,
+      window: '2s',
+      maxKeys: 5,
+      blockFor: 1,
+      clock: manualClock(),
+    })) {
       expect(() => bucket({ [name]: value })).toThrow(new RegExp(`"repeated" exists already, with another ${name}\\.`));
     }
     expect(() => shared('repeated', () => concurrency({ limit: 1 }))).toThrow('another algorithm');

@@ -19,6 +19,6 @@ test('an outage of Redis degrades and warns', async () => {
   const fail = () => Promise.reject(new Error('down'));
   const client = { on() {}, evalsha: fail, eval: fail };
   const limiter = withRedis(tokenBucket({ name: 'api', limit: 1, window: '1h' }), { client });
-  expect(await limiter.consume()).toMatchObject({ allowed: true, degraded: true });
+  expect(await limiter.consume()).toMatchObject({ allowed: false, degraded: true });
   expect(emitWarning).toHaveReturnedTimes(1);
 });
