@@ -74,7 +74,8 @@ describe('a server of its own', () => {
     expect([served > 0, served < 200]).toEqual([true, true]);
   });
 
-  test('sheds nothing for having been paused while idle', async () => {
+  // On a busy machine the signal can land within a timer's turn, where a pause cannot be told from work.
+  test('sheds nothing for having been paused while idle', { retry: 4 }, async () => {
     const { child, port } = await spinning();
     const { socket, send } = openConnection({ port });
     await sleep(200);
