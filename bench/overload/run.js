@@ -1,12 +1,13 @@
 // What a server still serves at three times its capacity, under each guard.
 //
-//   node bench/overload/run.js [upstream | cpu | tenants]
+//   node bench/overload/run.js [upstream | cpu | tenants | fleet]
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { figure, table } from '../markdown.js';
 import { drawChart, drawTenants } from './chart.js';
+import { measureFleet } from './fleet.js';
 import { sendLoad, Target } from './load.js';
 import { capacityPerSecond, SCENARIOS } from './scenarios.js';
 import { CAPACITY_PER_SECOND, measureTenants } from './tenants.js';
@@ -92,6 +93,16 @@ if ((filter ?? 'tenants') === 'tenants') {
   results.tenants = await measureTenants();
   const rows = results.tenants.map(({ name, quietServed, used }) => [name, percent(quietServed, 1), percent(used)]);
   console.log(`\n${table(['Waiters are served', 'Quiet calls served', 'Limit used'], rows)}`);
+}
+
+if ((filter ?? 'fleet') === 'fleet') {
+  results.fleet = await measureFleet();
+  const titles = ['Store', 'Limit', 'Tenants', 'Quiet calls served', 'Limit used', 'Weight 3 over 1'];
+  const rows = results.fleet.map(({ store, limit, layout, quietServed, used, heavyOverLight }) => [
+    ...[store, limit, layout],
+    ...[percent(quietServed, 1), percent(used), figure(heavyOverLight, 2)],
+  ]);
+  console.log(`\n${table(titles, rows)}`);
 }
 
 // A partial run must not replace the published figures.

@@ -58,7 +58,8 @@ function makeHostDirectory() {
   made.push(directory);
   try {
     host('probe', { directory, stateDirectory }).shared('probe', () => concurrency({ limit: 1, maxKeys: 1 }));
-    return directory;
+    // Apart from the probe, since the demonstration deletes it.
+    return join(directory, 'counts');
   } catch (error) {
     if (error.code !== 'ERR_HOST_UNAVAILABLE') throw error;
     console.log(`Running as threads instead: ${error.message}`);

@@ -8,6 +8,8 @@ import { setImmediate, setInterval } from '../clock/timers.js';
 import type { Eventually } from '../model/eventually.js';
 
 const TICK_MS = 5;
+/** A shorter stretch without CPU is the scheduler's doing, and counts as lag. */
+const LEAST_STALL_MS = 20;
 const HIGHEST_PRIORITY_FACTOR = 3;
 const PRIORITY_MEMORY_MS = 1000;
 /** A connection takes a turn to be accepted, and another to be read. */
@@ -23,13 +25,26 @@ function realMs(): number {
 let isTicking = false;
 let nextTickMs = Infinity;
 let tickLagMs = 0;
-const lastLook = { atMs: 0, idleMs: 0, busyMs: 0 };
+let cpuMsAtTick = 0;
+const lastLook = { atMs: 0, idleMs: 0, busyMs: 0, hasStalled: false };
 
-/** At most this long has passed since the loop last had nothing to do. A process that is paused while idle stays idle. */
+function cpuMs(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
+
+/**
+ * At most this long has passed since the loop last had nothing to do. A process that is paused while idle stays idle, and
+ * one that is paused within a turn uses no CPU. Nor does a handler that blocks, but that comes again before the loop rests.
+ */
 function busyMsAt(nowMs: number): number {
   const idleMs = performance.nodeTiming.idleTime;
-  const earlierMs = idleMs === lastLook.idleMs ? lastLook.busyMs : 0;
-  lastLook.busyMs = Math.max(0, earlierMs + nowMs - lastLook.atMs - (idleMs - lastLook.idleMs));
+  if (idleMs !== lastLook.idleMs) lastLook.busyMs = 0;
+  lastLook.hasStalled &&= idleMs === lastLook.idleMs;
+  const stretchMs = Math.max(0, nowMs - lastLook.atMs - (idleMs - lastLook.idleMs));
+  const pausedMs = stretchMs > LEAST_STALL_MS && !lastLook.hasStalled ? stretchMs - (cpuMs() - cpuMsAtTick) : 0;
+  lastLook.hasStalled ||= pausedMs > LEAST_STALL_MS;
+  lastLook.busyMs += pausedMs > LEAST_STALL_MS ? stretchMs - pausedMs : stretchMs;
   lastLook.atMs = nowMs;
   lastLook.idleMs = idleMs;
   return lastLook.busyMs;
@@ -39,6 +54,7 @@ function tick(): void {
   const nowMs = realMs();
   tickLagMs = Math.min(busyMsAt(nowMs), Math.max(0, nowMs - nextTickMs));
   nextTickMs = nowMs + TICK_MS;
+  cpuMsAtTick = cpuMs();
   if (tickLagMs > 0) setImmediate(forgetTickLag);
 }
 

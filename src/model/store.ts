@@ -68,8 +68,11 @@ export interface Booking extends Answer {
 export interface Turn {
   /** If another thread has waited longer and must go first, the time at which to look again. */
   standBackUntilMs(cost: number): number | undefined;
-  /** Tells other threads that the first waiter was refused this cost. */
-  note(cost: number): void;
+  /**
+   * Tells other threads that the first waiter was refused this cost. One whose tenant `holdsNoPermit` is the more
+   * urgent, and may be told after how many milliseconds to ask again.
+   */
+  note(cost: number, holdsNoPermit: boolean): number | undefined;
   end(): void;
 }
 

@@ -65,6 +65,16 @@ describe.each(SEEDS)('with seed %i', (seed) => {
     expect([summarize(during).lowestLimit < 50, summarize(after.slice(6)).refused]).toEqual([true, 0]);
   });
 
+  test.each([
+    [0.016, 419, 33],
+    [0.012, 129, 88],
+  ])('an overloaded upstream stays busy where %s of the calls take %i times as long', (share, times, serviceMs) => {
+    const phase = { slots: 40, serviceMs, load: 3.5, seconds: 60 };
+    const [, settled] = simulate({ seed, spread: mix(share, times), phases: [phase, phase], ceiling: 500 });
+    const { served, mean } = summarize(settled);
+    expect([served > 0.75, mean < 3]).toEqual([true, true]);
+  });
+
   test('a queue that builds up slowly is still found', () => {
     const phases = [
       { slots: 20, serviceMs: 20, load: 0.7, seconds: 5 },

@@ -17,7 +17,8 @@ describe.skipIf(!hasHost)('host limiters', () => {
     chargeAll: chargeAsHttpRules,
     create(kind, options) {
       const rule = () => FACTORIES[kind]({ maxKeys: 100, ...options } as never);
-      const opened = host('app', { directory }).shared(`limit-${names++}`, rule);
+      // Saving would bring the real time to a file that runs on a manual clock.
+      const opened = host('app', { directory, stateDirectory: false }).shared(`limit-${names++}`, rule);
       // A host limiter takes no manual clock, so the file is opened again through a handle that is given one.
       const manual = manualClock();
       const { clock } = concurrency({ limit: 1, maxKeys: 1, clock: manual }).share() as never;

@@ -5,9 +5,10 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { get, openConnection, perMinute } from './client.js';
 import { serve } from './core.js';
 import { FRAMEWORKS, header, type Native, start } from './frameworks.js';
+import { hasNginx, startNginx } from './nginx.js';
 
 function blockLoop(ms: number): void {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+  for (const start = process.cpuUsage(); process.cpuUsage(start).user < ms * 1000; );
 }
 
 /** Lag is measured from the first tick of a timer. */
@@ -36,11 +37,13 @@ describe('as the lag grows', () => {
     await nextTurn();
     const tickSeconds = uptime.mock.results.at(-1)?.value;
     const answers = [];
+    const cpuUsage = vi.spyOn(process, 'cpuUsage').mockReturnValue({ user: 1e12, system: 0 });
     for (const lagMs of [100, 300, 500, 700]) {
       uptime.mockReturnValue(tickSeconds + lagMs / 1000);
       answers.push(Promise.all([-5, 5, 0].map(async (level) => (await send({ level })).status)));
     }
     uptime.mockRestore();
+    cpuUsage.mockRestore();
     expect(await Promise.all(answers)).toEqual([
       [200, 200, 200],
       [503, 200, 200],
@@ -59,28 +62,36 @@ describe('as the lag grows', () => {
 });
 
 describe('a server of its own', () => {
-  async function spinning() {
-    const child = fork(new URL('spinning-server.js', import.meta.url), { execArgv: [] });
+  async function spinning(how = 'computes') {
+    const child = fork(new URL('spinning-server.js', import.meta.url), [how], { execArgv: [] });
     onTestFinished(() => void child.kill('SIGKILL'));
     const [port] = await once(child, 'message');
     await vi.waitUntil(async () => (await get({ port })).status === 200, { timeout: 20_000 });
     return { child, port };
   }
 
-  test('sheds a backlog of new connections, and serves some', async () => {
-    const server = await spinning();
+  async function expectShedding(server: { port: number }) {
     const answers = await Promise.all(Array.from({ length: 300 }, () => get(server)));
-    const served = answers.filter(({ status }) => status === 200).length;
-    expect([served > 0, served < 200]).toEqual([true, true]);
+    const [served, shed] = [200, 503].map((wanted) => answers.filter(({ status }) => status === wanted).length);
+    expect([served > 0, served < 200, served + shed]).toEqual([true, true, 300]);
+  }
+
+  test.each(['computes', 'blocks'])('sheds a backlog of new connections to a handler that %s', async (how) => {
+    await expectShedding(await spinning(how));
   });
 
-  // On a busy machine the signal can land within a timer's turn, where a pause cannot be told from work.
-  test('sheds nothing for having been paused while idle', { retry: 4 }, async () => {
+  test.skipIf(!hasNginx)('sheds behind nginx', async () => {
+    const { port } = await spinning();
+    await expectShedding(await startNginx(`location / { proxy_pass http://127.0.0.1:${port}; }`));
+  });
+
+  test.each(['idle', 'within a turn'])('sheds nothing for having been paused %s', async (when) => {
     const { child, port } = await spinning();
     const { socket, send } = openConnection({ port });
     await sleep(200);
-    child.kill('SIGSTOP');
-    await sleep(300);
+    if (when === 'idle') child.kill('SIGSTOP');
+    else child.send('pause');
+    await sleep(400);
     send('/');
     child.kill('SIGCONT');
     expect(`${await once(socket, 'data')}`).toMatch(/^HTTP\/1.1 200/);

@@ -19,7 +19,7 @@ if (!hasRedis) {
   console.warn(`Skipping what needs Redis: ${advice}`);
 }
 
-async function freePorts(count) {
+export async function freePorts(count) {
   const listeners = Array.from({ length: count }, () => createServer().listen(0, HOST));
   await Promise.all(listeners.map((listener) => once(listener, 'listening')));
   const ports = listeners.map((listener) => listener.address().port);

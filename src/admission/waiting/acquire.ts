@@ -2,7 +2,7 @@
 import { andThen, type Eventually } from '../../model/eventually.js';
 import { type Account, type Booking, type Cause, isLocal } from '../../model/store.js';
 import { Charge } from '../charge.js';
-import type { PacedQueue } from './paced-queue.js';
+import type { PacedOutlet } from './paced-outlet.js';
 import { type Queues, queuesOf } from './queues.js';
 import { certainRejection, type Rejection, reject } from './rejections.js';
 import type { Wait } from './wait-options.js';
@@ -28,19 +28,20 @@ function joinWithBooking(queues: Queues, waiter: Waiter, booking: Booking): void
     waiter.refuse(why, { fallback: booking.fallback, retryAtMs: retryAtMsAfter(why, booking, waiter) });
   } else if (waiter.isOver) account.unbook(cost, booking, undefined);
   else {
-    const queue = queues.open(account) as PacedQueue;
-    queue.joinBooked(waiter, booking);
+    const queue = queues.open(account);
+    (queue.outlet as PacedOutlet).addPlace(cost, booking);
+    queue.insert(waiter);
     if (!waiter.isOver) queue.letWait(waiter);
   }
 }
 
 /** Whether the bucket would have room for the waiter without those who give way to it. If so, the first of them does. */
 function makeRoom(queues: Queues, { account, cost, wait }: Waiter): Eventually<boolean> {
-  const waiters = queues.find(account)?.waiters;
-  if (waiters?.lineBehind(wait) === undefined) return false;
+  const outlet = queues.find(account)?.outlet as PacedOutlet | undefined;
+  if (outlet?.lineBehind(wait) === undefined) return false;
   return andThen(account.peek(0), ({ remaining }) => {
-    const line = waiters.lineBehind(wait);
-    const lowerCost = waiters.totalCost - waiters.costAbove(wait.priority - 1);
+    const line = outlet.lineBehind(wait);
+    const lowerCost = outlet.waiters.totalCost - outlet.waiters.costAbove(wait.priority - 1);
     if (line === undefined || Math.max(lowerCost, line.cost) + remaining < cost) return false;
     line.last?.refuse('bucketFull');
     return true;

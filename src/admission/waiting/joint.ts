@@ -1,15 +1,16 @@
 // Waiting for several charges as one.
-import { ALGORITHMS } from '../../model/algorithms.js';
+
 import { andThen, type Eventually } from '../../model/eventually.js';
 import type { Account, Answer } from '../../model/store.js';
 import type { Charge } from '../charge.js';
 import { undoEach } from '../claims/local.js';
 import { acquire } from './acquire.js';
 import { JointWaiter } from './joint-waiter.js';
+import { queuesOf } from './queues.js';
 import type { Wait } from './wait-options.js';
 
 export function isPaced({ account }: Charge): boolean {
-  return ALGORITHMS[account.store.spec.kind].paces === true;
+  return queuesOf(account.store).isPaced;
 }
 
 function isPermit({ account }: Charge): boolean {

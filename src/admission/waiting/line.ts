@@ -1,5 +1,4 @@
-// The waiters of one tenant, at one priority, in one queue, and the list of all such lines from which a full store drops.
-import { Heap } from './heap.js';
+// The waiters of one tenant, at one priority, in one queue.
 
 /** What a line needs of a waiter. */
 export interface InLine<Self extends InLine<Self>> {
@@ -17,6 +16,7 @@ export class Line<Member extends InLine<Member>> {
   count = 0;
   cost = 0;
   crowdSlot = -1;
+  bucketSlot = -1;
 
   constructor(priority: number) {
     this.priority = priority;
@@ -64,8 +64,4 @@ export class Line<Member extends InLine<Member>> {
 export function givesWayBefore<Member extends InLine<Member>>(line: Line<Member>, other: Line<Member>): boolean {
   const newer = (line.last?.arrival ?? 0) - (other.last?.arrival ?? 0);
   return (other.priority - line.priority || line.count - other.count || newer) > 0;
-}
-
-export function newCrowd<Member extends InLine<Member>>(): Heap<'crowdSlot', Line<Member>> {
-  return new Heap('crowdSlot', givesWayBefore);
 }

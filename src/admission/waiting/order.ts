@@ -1,6 +1,5 @@
 // The order of one queue's waiters: higher priorities first, and within one by fair shares. A step takes O(log n).
-import { givesWayBefore } from './line.js';
-import { type Holdings, Shares, type TenantLine } from './shares.js';
+import { type Holdings, Shares } from './shares.js';
 import type { Wait } from './wait-options.js';
 import type { Waiter } from './waiter.js';
 
@@ -107,15 +106,9 @@ export class Order {
     return this.costAbove(wait.priority) + (level?.costAheadOf(wait, ownCost) ?? 0);
   }
 
-  /** The line that would give way to a newcomer, if any. It looks at each tenant of the lowest priority. */
-  lineBehind(wait: Wait): TenantLine | undefined {
-    let lowest = this.#root;
-    while (lowest?.lower !== undefined) lowest = lowest.lower;
-    if (lowest === undefined || lowest.priority > wait.priority) return undefined;
-    const longest = lowest.lines.reduce((line, other) => (givesWayBefore(line, other) ? line : other));
-    return lowest.priority < wait.priority || longest.count > (lowest.lineOf(wait)?.count ?? 0) + 1
-      ? longest
-      : undefined;
+  /** How many of this tenant's wait at this priority. */
+  countOf(wait: Wait): number {
+    return this.#find(wait.priority)?.lineOf(wait)?.count ?? 0;
   }
 
   /** Those of the highest priority, in the order in which they would pass. Nobody may join or leave meanwhile. */

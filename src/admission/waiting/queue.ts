@@ -1,17 +1,17 @@
 // One thread's waiters for one key, in any store. Only the first asks the store. The queue then sleeps until the time
 // that it was told, or until the store says that something has changed.
 import { monotonicMs, realAlarm } from '../../clock/precise.js';
-import { andThen, type Eventually } from '../../model/eventually.js';
+import type { Eventually } from '../../model/eventually.js';
 import { type Account, type Answer, isLocal, type OnFailure, type Turn } from '../../model/store.js';
-import { Charge } from '../charge.js';
-import { earliestPassMs, passesAfterMs } from './forecast.js';
 import type { Line } from './line.js';
 import { runAlone } from './one-at-a-time.js';
-import { Order } from './order.js';
+import type { Order } from './order.js';
+import type { Outlet } from './outlet.js';
 import { certainRejection, type Rejection } from './rejections.js';
 import type { Holdings } from './shares.js';
+import { Sibling, type Siblings } from './siblings.js';
 import type { Wait } from './wait-options.js';
-import { SingleWaiter, type Waiter, type WaiterQueue } from './waiter.js';
+import type { Waiter, WaiterQueue } from './waiter.js';
 
 /** A new forecast visits every waiter. So that this stays cheap, a long queue skips some. */
 const WAITERS_PER_SKIPPED_FORECAST = 8;
@@ -19,8 +19,6 @@ const WAITERS_PER_SKIPPED_FORECAST = 8;
 export const FULL_TABLE_RECHECK_MS = 50;
 /** A remote store reports nothing that other machines do. */
 const REMOTE_RECHECK_MS = 1000;
-
-const NO_PERMIT = { allowed: false, cause: 'limit', retryAtMs: Infinity } as Answer;
 
 /** All the queues of one store in this thread. */
 export interface QueueOwner {
@@ -30,19 +28,18 @@ export interface QueueOwner {
   /** If too many wait. */
   readonly nextToGiveWay: Waiter | undefined;
   holdingsOf(account: Account, wait: Wait): Holdings | undefined;
-  noteHeld(charge: Charge, wait: Wait): Charge;
+  /** Undefined if the queue is sure to have none. */
+  siblingsOf(queue: Queue): Siblings | undefined;
   forget(queue: Queue): void;
 }
 
 export class Queue implements WaiterQueue {
   readonly account: Account;
   readonly name: number | string;
-  readonly isPaced: boolean;
-  readonly waiters = new Order();
+  readonly outlet: Outlet;
+  readonly waiters: Order;
   /** Room that younger waiters leave for one who waits in another queue as well. */
   keptRoom: { waiter: Waiter; cost: number } | undefined;
-  /** The first waiter's last refusal, while nothing has changed since. */
-  protected lastRefusal: { cost: number; answer: Answer } | undefined;
   readonly #owner: QueueOwner;
   readonly #turn: Turn | undefined;
   /** Waiters whose deadline came during a round trip, which may yet serve them, and the number of that trip. */
@@ -52,10 +49,7 @@ export class Queue implements WaiterQueue {
   #fallback: OnFailure | undefined;
   #isAsking = false;
   #wasWoken = false;
-  /** What the last answer of a remote store left over. */
-  #spareCost = 0;
-  /** Since the queue was last woken. */
-  #lastPermitPass: Answer | undefined;
+  #among: { siblings: Siblings; self: Sibling } | undefined;
   /** When the first waiter was last told to try again. */
   #firstDueMs: number | undefined;
   /** The queue is moving slower than its waiters' forecasts assumed. */
@@ -67,12 +61,14 @@ export class Queue implements WaiterQueue {
   #cancelAlarm: (() => void) | undefined;
   #cancelRecheck: (() => void) | undefined;
 
-  constructor(owner: QueueOwner, account: Account, name: number | string, isPaced = false) {
+  constructor(owner: QueueOwner, outlet: Outlet, name: number | string) {
+    const { account } = outlet;
     this.name = name;
     this.#owner = owner;
+    this.outlet = outlet;
     this.account = account;
-    this.isPaced = isPaced;
-    this.#turn = account.openTurn(isPaced, this.wake);
+    this.waiters = outlet.waiters;
+    this.#turn = account.openTurn(outlet.isPaced, this.wake);
     this.#limit = account.store.limit(account.view);
     this.#capacity = account.store.capacity(account.view);
   }
@@ -94,6 +90,7 @@ export class Queue implements WaiterQueue {
     waiter.queue = this;
     const line = waiter.line as Line<Waiter>;
     this.#owner.count(line, 1);
+    this.outlet.afterInsertion(line);
     // It may overtake others.
     this.#hasSlipped ||= waiter.behind !== undefined || (line.count <= count && totalCost > 0);
     if (this.waiters.first !== waiter) return;
@@ -125,7 +122,7 @@ export class Queue implements WaiterQueue {
 
   /** Another try would stand behind all of its tenant's. */
   #retryAtMs({ wait, cost, queue }: Waiter): number {
-    return this.earliestMs(this.waiters.costAheadOf(wait, queue === this ? cost : 0), cost);
+    return this.outlet.earliestMs(this.waiters.costAheadOf(wait, queue === this ? cost : 0), cost);
   }
 
   expire(waiter: Waiter): void {
@@ -146,11 +143,9 @@ export class Queue implements WaiterQueue {
       this.#turn?.end();
       this.#firstDueMs = undefined;
     }
-    this.afterRemoval(waiter.cost, wasServed);
+    this.outlet.afterRemoval(line, waiter.cost, wasServed);
     if (wasFirst && !wasServed) this.wake();
   }
-
-  protected afterRemoval(_cost: number, _wasServed: boolean): void {}
 
   readonly wake = (): void => runAlone(this.#serve);
 
@@ -164,8 +159,8 @@ export class Queue implements WaiterQueue {
       if (first.wait.signal?.aborted) first.abort();
       else if (!this.#offer(first)) return;
     }
-    this.#unwatch?.();
-    this.#unwatch = undefined;
+    this.#stopWatching();
+    this.#leaveSiblings();
     if (this.keptRoom === undefined) this.#owner.forget(this);
   };
 
@@ -212,15 +207,17 @@ export class Queue implements WaiterQueue {
     if (refusal === undefined || this.waiters.first !== first) return false;
     const { cause, retryAtMs } = refusal;
     this.#fallback = refusal.fallback;
-    if (cause !== 'notDue') this.#turn?.note(first.cost);
+    const holdsNoPermit = cause === 'limit' && this.#owner.holdingsOf(first.account, first.wait)?.permits === 0;
+    const againInMs = cause === 'notDue' ? undefined : this.#turn?.note(first.cost, holdsNoPermit);
     this.#hasSlipped ||= retryAtMs > (this.#firstDueMs ?? Infinity);
     this.#firstDueMs = retryAtMs;
     if (cause === 'tooHigh' || cause === 'outage') this.#refuse(first, cause);
     else if (retryAtMs > first.deadlineMs && !this.account.store.holdsPermits) this.#refuse(first, 'timeout', refusal);
-    else this.lastRefusal = { cost: first.cost, answer: refusal };
+    else this.outlet.lastRefusal = { cost: first.cost, answer: refusal };
     // Each waiter was in time when it joined, and stays so unless a block or another taker delays the queue.
     if (--this.#refusalsBeforeForecast < 0 && this.#hasSlipped) this.#dropHopeless();
-    return this.waiters.first === first && this.#sleep(retryAtMs, refusal);
+    const untilMs = againInMs ? Math.min(retryAtMs, this.account.store.clock.nowMs() + againInMs) : retryAtMs;
+    return this.waiters.first === first && this.#sleep(untilMs, refusal);
   }
 
   /** True if the watch began only now, so that a change may have been missed. */
@@ -230,10 +227,33 @@ export class Queue implements WaiterQueue {
     return true;
   }
 
+  #stopWatching(): void {
+    this.#unwatch?.();
+    this.#unwatch = undefined;
+  }
+
+  #leaveSiblings(): undefined {
+    this.#among?.siblings.leave(this.#among.self);
+    this.#among = undefined;
+  }
+
+  /** True if another queue of this key would pass first, and will then wake this one. */
+  #restsBehindSibling(refusal: Answer | undefined): boolean | undefined {
+    const siblings = refusal?.cause === 'limit' ? (this.#among?.siblings ?? this.#owner.siblingsOf(this)) : undefined;
+    if (siblings === undefined) return this.#leaveSiblings();
+    this.#among ??= { siblings, self: new Sibling(this.wake) };
+    if (!siblings.rests(this.#among.self, this.account, this.waiters.first as Waiter)) return false;
+    this.#stopWatching();
+    this.#turn?.end();
+    return true;
+  }
+
   /** False if the queue must look once more first. */
   #sleep(untilMs: number, refusal: Answer | undefined): boolean {
-    if (this.#watch()) return false;
+    const rests = this.#restsBehindSibling(refusal);
+    if (!rests && this.#watch()) return false;
     if (this.#overdue.size > 0) for (const waiter of this.#overdue.keys()) this.#refuse(waiter, 'timeout');
+    if (rests) return true;
     const { clock, remote } = this.account.store;
     const recheckMs = refusal?.cause === 'full' ? FULL_TABLE_RECHECK_MS : remote && REMOTE_RECHECK_MS;
     // The recheck is due by the store's clock and by the real one, since a manual clock can run ahead or stand still.
@@ -246,74 +266,12 @@ export class Queue implements WaiterQueue {
   #stopSleeping(): void {
     this.#cancelAlarm?.();
     this.#cancelRecheck?.();
-    this.#cancelAlarm = this.#cancelRecheck = this.lastRefusal = this.#lastPermitPass = undefined;
+    this.#cancelAlarm = this.#cancelRecheck = undefined;
+    this.outlet.forgetAnswers();
   }
 
   serveFirst(): Eventually<Answer | undefined> {
-    const first = this.waiters.first as SingleWaiter;
-    if (this.account.store.remote) return this.#serveGroup(first);
-    // Permits come back only by a release, which wakes the queue. So what the last pass left over is all there is.
-    if (this.#lastPermitPass !== undefined && first.cost > this.#lastPermitPass.remaining) return NO_PERMIT;
-    const answer = this.take(first.account, first.cost) as Answer;
-    if (!answer.allowed) return answer;
-    if (this.account.store.holdsPermits && this.#unwatch !== undefined) this.#lastPermitPass = answer;
-    return void this.#passOne(first, answer);
-  }
-
-  #passOne(waiter: SingleWaiter, answer: Answer): void {
-    waiter.pass(this.#owner.noteHeld(new Charge(waiter.account, waiter.cost).accept(answer).count(), waiter.wait));
-  }
-
-  #serveGroup(first: SingleWaiter): Eventually<Answer | undefined> {
-    const group = [first];
-    let cost = first.cost;
-    // One round trip serves all who are expected to fit. They ask as one, so that none can overtake another.
-    const mostCost = this.groupCost();
-    for (const next of this.waiters.front()) {
-      if (next === first) continue;
-      if (!(next instanceof SingleWaiter) || cost + next.cost > mostCost) break;
-      group.push(next);
-      cost += next.cost;
-    }
-    return andThen(this.take(first.account, cost), (answer) => {
-      this.#spareCost = answer.allowed ? answer.remaining : 0;
-      // Where cost decides, the first of a refused group may yet pass alone.
-      if (!answer.allowed) return group.length > 1 && !this.isPaced ? undefined : answer;
-      this.#pass(group, cost, answer);
-      return undefined;
-    });
-  }
-
-  #pass(group: readonly SingleWaiter[], totalCost: number, answer: Answer): void {
-    let costBehind = totalCost;
-    for (const waiter of group) {
-      costBehind -= waiter.cost;
-      const remaining = Math.min(answer.capacity, answer.remaining + costBehind);
-      if (waiter.isOver) this.passedTooLate(waiter.cost, answer);
-      else this.#passOne(waiter, costBehind === 0 ? answer : { ...answer, remaining });
-    }
-  }
-
-  protected groupCost(): number {
-    return this.#spareCost;
-  }
-
-  protected take(account: Account, cost: number): Eventually<Answer> {
-    return account.take(cost, false);
-  }
-
-  /** The waiter gave up during the round trip. */
-  protected passedTooLate(cost: number, { receipt }: Answer): void {
-    if (cost > 0) receipt?.account.refund(cost, receipt, cost);
-  }
-
-  /** No sooner than this can `cost` pass, behind `costAhead`. */
-  protected earliestMs(costAhead: number, cost: number): number {
-    const { account, lastRefusal } = this;
-    if (account.store.holdsPermits) return -Infinity;
-    if (!account.store.remote) return earliestPassMs(account, costAhead + cost);
-    if (lastRefusal === undefined || costAhead + cost < lastRefusal.cost) return -Infinity;
-    return passesAfterMs(account, lastRefusal.answer, costAhead + cost - lastRefusal.cost);
+    return this.outlet.serveFirst(this.#unwatch !== undefined);
   }
 
   #hopeless(waiter: Waiter, costAhead: number): Rejection | undefined {
@@ -321,7 +279,7 @@ export class Queue implements WaiterQueue {
     const { deadlineMs } = waiter;
     const rejection = certainRejection(this.account, waiter.cost);
     if (rejection !== undefined || deadlineMs === Infinity) return rejection;
-    const earliestMs = this.earliestMs(costAhead, waiter.cost);
+    const earliestMs = this.outlet.earliestMs(costAhead, waiter.cost);
     return earliestMs > deadlineMs && earliestMs > store.clock.nowMs() ? 'timeout' : undefined;
   }
 

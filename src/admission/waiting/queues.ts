@@ -3,16 +3,24 @@
 import { ALGORITHMS } from '../../model/algorithms.js';
 import type { Account, Store } from '../../model/store.js';
 import type { Charge } from '../charge.js';
-import { type Line, newCrowd } from './line.js';
-import { PacedQueue } from './paced-queue.js';
+import { Heap } from './heap.js';
+import { givesWayBefore, type Line } from './line.js';
+import { Outlet } from './outlet.js';
+import { PacedOutlet } from './paced-outlet.js';
 import { Queue, type QueueOwner } from './queue.js';
 import type { Holdings } from './shares.js';
+import { Siblings } from './siblings.js';
 import type { Wait } from './wait-options.js';
 import type { Waiter } from './waiter.js';
 
+function numberOf({ high, low }: Account): number {
+  return (high >>> 0) * 2 ** 21 + (low >>> 11);
+}
+
 /** A number for the usual key, since that is far quicker to look up. */
-function nameOf({ store, view, high, low }: Account): number | string {
-  const key = (high >>> 0) * 2 ** 21 + (low >>> 11);
+function nameOf(account: Account): number | string {
+  const { store, view } = account;
+  const key = numberOf(account);
   if (view === undefined) return key;
   const [capacity, isOwnLimit] = [store.capacity(view), store.limit(view) === store.limit(undefined)];
   const isOwn = isOwnLimit && capacity === store.capacity(undefined) && view.resetAtMs === undefined;
@@ -24,7 +32,9 @@ export class Queues implements QueueOwner {
   /** Whether `acquire` books a place. */
   readonly isPaced: boolean;
   readonly #byName = new Map<number | string, Queue>();
-  readonly #crowd = newCrowd<Waiter>();
+  readonly #crowd = new Heap<'crowdSlot', Line<Waiter>>('crowdSlot', givesWayBefore);
+  /** From the first queue under a view. By key. */
+  #siblings: Map<number, Siblings> | undefined;
   /** From the first call that names a tenant. By queue, priority and tenant. */
   #holdings: Map<string, Holdings> | undefined;
   #sweepAtSize = 0;
@@ -85,9 +95,16 @@ export class Queues implements QueueOwner {
     const name = this.#nameOf(account, isJoint);
     const known = this.#byName.get(name);
     if (known !== undefined) return known;
-    const queue = this.isPaced && !isJoint ? new PacedQueue(this, account, name) : new Queue(this, account, name);
+    const queue = new Queue(this, new (this.isPaced && !isJoint ? PacedOutlet : Outlet)(this, account), name);
+    if (typeof name === 'string' && !this.isPaced) this.#siblings ??= new Map();
     this.#byName.set(name, queue);
     return queue;
+  }
+
+  siblingsOf({ account }: Queue): Siblings | undefined {
+    const [all, key] = [this.#siblings, numberOf(account)];
+    if (all?.has(key) === false) all.set(key, new Siblings(this.#store, () => all.delete(key)));
+    return all?.get(key);
   }
 
   forget(queue: Queue): void {

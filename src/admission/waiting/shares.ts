@@ -18,7 +18,7 @@ export interface Holdings {
   onChange: (() => void) | undefined;
 }
 
-export class TenantLine extends Line<Waiter> {
+class TenantLine extends Line<Waiter> {
   weight = 1;
   service = 0;
   holdings: Holdings | undefined;
@@ -27,8 +27,9 @@ export class TenantLine extends Line<Waiter> {
 
 type Standing = Pick<TenantLine, 'first' | 'weight' | 'service' | 'holdings'>;
 
-function standingOf({ holdings, weight }: Standing): number {
-  return holdings === undefined ? 0 : holdings.permits / weight;
+/** The half rounds a share to the nearest permit, where the lighter tenant's would always be rounded up. */
+function standingOf({ holdings, weight }: Pick<Standing, 'holdings' | 'weight'>): number {
+  return holdings === undefined || holdings.permits === 0 ? 0 : (holdings.permits + 0.5) / weight;
 }
 
 function isServedBefore(line: Standing, other: Standing): boolean {
@@ -137,7 +138,7 @@ export class Shares {
     const [top, own] = [this.#waiting.items[0], this.lineOf(wait)];
     const older = arrival - ((own?.first ?? top.first) as Waiter).arrival;
     if (own?.first !== undefined) return own === top && older < 0;
-    const standing = (holdings?.permits ?? 0) / wait.weight - standingOf(top);
+    const standing = standingOf({ holdings, weight: wait.weight }) - standingOf(top);
     return (standing || this.#serviceOnJoining(own) - top.service || older) < 0;
   }
 

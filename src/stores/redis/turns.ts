@@ -6,6 +6,8 @@ import type { PendingCall } from './server/request.js';
 
 /** A shorter wait costs Redis nothing more, and holds up nobody. */
 const TURN_AFTER_MS = 100;
+/** For a tenant that holds no permit, which a flood in another process would otherwise leave ten a second. */
+const URGENT_AFTER_MS = 4;
 const RENEW_AFTER_MS = 250;
 /** The number of a caller that has no turn, and must respect another's. */
 const BYSTANDER = 1;
@@ -55,19 +57,24 @@ export class Turns {
     let refusedAtMs: number | undefined;
     let noted: { call: PendingCall; atMs: number } | undefined;
     const forget = () => noted && this.#waiters.delete(queueNameOf(noted.call));
+    const send = (cost: number, waitedMs: number, atMs: number) => {
+      const waiter = noted?.call.waiter ?? BYSTANDER + 1 + Math.floor(Math.random() * 2 ** 48);
+      forget();
+      const call = sender.prepare(subjectNow(), VERBS.NOTE_TURN, cost, waitedMs);
+      noted = { call, atMs };
+      this.#waiters.set(queueNameOf(call), waiter);
+      this.learnOf(call.redisKey);
+      sender.send(sender.addTurn(call, waiter));
+    };
     return {
       standBackUntilMs: () => undefined,
-      note: (cost) => {
+      note: (cost, holdsNoPermit) => {
         const nowMs = monotonicMs();
         refusedAtMs ??= nowMs;
-        if (nowMs - refusedAtMs < TURN_AFTER_MS || nowMs - (noted?.atMs ?? -Infinity) < RENEW_AFTER_MS) return;
-        const waiter = noted?.call.waiter ?? BYSTANDER + 1 + Math.floor(Math.random() * 2 ** 48);
-        forget();
-        const call = sender.prepare(subjectNow(), VERBS.NOTE_TURN, cost, Math.floor(nowMs - refusedAtMs));
-        noted = { call, atMs: nowMs };
-        this.#waiters.set(queueNameOf(call), waiter);
-        this.learnOf(call.redisKey);
-        sender.send(sender.addTurn(call, waiter));
+        const waitedMs = nowMs - refusedAtMs;
+        const isDue = waitedMs >= (holdsNoPermit ? URGENT_AFTER_MS : TURN_AFTER_MS);
+        if (isDue && nowMs - (noted?.atMs ?? -Infinity) >= RENEW_AFTER_MS) send(cost, Math.floor(waitedMs), nowMs);
+        return holdsNoPermit ? Math.max(URGENT_AFTER_MS, waitedMs / 4) : undefined;
       },
       end: () => {
         forget();

@@ -139,7 +139,9 @@ export function choose(last: Choice, round: Round, bounds: Bounds, nowMs: number
 
   const typicalSlowdown =
     (typicalMs * Math.exp(-STANDARD_ERRORS * round.typicalError)) / (last.typicalBaselineMs || typicalMs);
-  const slowdown = meanHoldMs / (last.baselineMs || meanHoldMs);
+  // Rare long holds make a round's mean jump about, but not the residence. A queue adds the same time to every call.
+  const unqueuedMs = residenceMs - Math.max(0, typicalMs - (last.typicalBaselineMs || typicalMs));
+  const slowdown = Math.min(meanHoldMs / (last.baselineMs || meanHoldMs), residenceMs / Math.max(0, unqueuedMs));
   // Under a small limit, even one waiting request doubles the hold time.
   const isQueueing = Math.min(slowdown, typicalSlowdown) > TOO_SLOW && loadOf(round, limit) * (1 - 1 / slowdown) > 2;
   const probe = () => probing({ ...next, limitBefore: limit }, round, limit);

@@ -89,7 +89,7 @@ export class ThreadTurn implements Turn {
     if (this.#sinceMs === Infinity) this.#sinceMs = monotonicMs();
   }
 
-  note(cost: number): void {
+  note(cost: number): undefined {
     if (!hasSecondThread(this.#ints)) return;
     this.#beginWaiting();
     if (this.#olderRival() !== 0) return;

@@ -2,7 +2,10 @@
 // The places belong to the queue and not to a waiter: when one gives up, those behind move up and the last place goes back.
 import { andThen, type Eventually } from '../../model/eventually.js';
 import type { Account, Answer, Booking, Receipt } from '../../model/store.js';
-import { Queue, type QueueOwner } from './queue.js';
+import { Heap } from './heap.js';
+import { givesWayBefore, type Line } from './line.js';
+import { Outlet } from './outlet.js';
+import type { Wait } from './wait-options.js';
 import type { Waiter } from './waiter.js';
 
 interface Place {
@@ -14,19 +17,23 @@ interface Place {
 /** What a bucket makes up for after a late timer. */
 const TIMER_SLACK_MS = 2;
 
-export class PacedQueue extends Queue {
+export class PacedOutlet extends Outlet {
+  override readonly isPaced = true;
+  readonly #crowd = new Heap<'bucketSlot', Line<Waiter>>('bucketSlot', givesWayBefore);
   #places: Place[] = [];
   #firstPlace = 0;
   #latestReceipt: Receipt | undefined;
 
-  constructor(owner: QueueOwner, account: Account, name: number | string) {
-    super(owner, account, name, true);
+  addPlace(cost: number, booking: Booking): void {
+    this.#latestReceipt = booking.receipt;
+    if (cost > 0) this.#places.push({ booking, size: cost, spent: 0 });
   }
 
-  joinBooked(waiter: Waiter, booking: Booking): void {
-    this.#latestReceipt = booking.receipt;
-    if (waiter.cost > 0) this.#places.push({ booking, size: waiter.cost, spent: 0 });
-    this.insert(waiter);
+  /** The line that would give way to a newcomer if the bucket were full. */
+  lineBehind(wait: Wait): Line<Waiter> | undefined {
+    const line: Line<Waiter> | undefined = this.#crowd.items[0];
+    if (line === undefined || line.priority > wait.priority) return undefined;
+    return line.priority < wait.priority || line.count > this.waiters.countOf(wait) + 1 ? line : undefined;
   }
 
   /** Timers count whole milliseconds, so those who are due within one leave together. */
@@ -46,7 +53,7 @@ export class PacedQueue extends Queue {
   /** Its place went back when it gave up. */
   protected override passedTooLate(): void {}
 
-  protected override earliestMs(costAhead: number): number {
+  override earliestMs(costAhead: number): number {
     const { store, view } = this.account;
     const known = this.account.peekLeave(0) ?? this.lastRefusal?.answer;
     if (known === undefined) return -Infinity;
@@ -54,7 +61,13 @@ export class PacedQueue extends Queue {
     return opensAtMs - TIMER_SLACK_MS + (costAhead * store.spec.windowMs) / store.limit(view);
   }
 
-  protected override afterRemoval(cost: number, wasServed: boolean): void {
+  override afterInsertion(line: Line<Waiter>): void {
+    this.#crowd.place(line);
+  }
+
+  override afterRemoval(line: Line<Waiter>, cost: number, wasServed: boolean): void {
+    if (line.count > 0) this.#crowd.place(line);
+    else this.#crowd.remove(line);
     if (wasServed) this.#spendFirstPlaces(cost);
     else this.#returnLastPlaces(cost);
   }

@@ -1,0 +1,70 @@
+// The queues of one key under different views. While the one that needs least is refused, so would the others be. So only
+// that one listens to the store, and a change costs the same however many views wait.
+import { ALGORITHMS } from '../../model/algorithms.js';
+import type { Account, Store } from '../../model/store.js';
+import { Heap } from './heap.js';
+import { watchLimits } from './limits-watch.js';
+import type { Waiter } from './waiter.js';
+
+/** A queue's last refusal. */
+export class Sibling {
+  slot = -1;
+  /** The most that the key may have used for the first waiter to pass. */
+  mostUse = 0;
+  /** How fast use drains under its view. 0 where views do not change that. */
+  drainRate = 0;
+  arrival = 0;
+  /** It has neither an alarm nor a watch. */
+  isResting = false;
+  readonly wake: () => void;
+
+  constructor(wake: () => void) {
+    this.wake = wake;
+  }
+}
+
+function needsLess(sibling: Sibling, other: Sibling): boolean {
+  return (
+    (sibling.mostUse - other.mostUse || sibling.drainRate - other.drainRate || other.arrival - sibling.arrival) > 0
+  );
+}
+
+function rouse(sibling: Sibling | undefined): void {
+  if (!sibling?.isResting) return;
+  sibling.isResting = false;
+  sibling.wake();
+}
+
+export class Siblings {
+  readonly #refused = new Heap<'slot', Sibling>('slot', needsLess);
+  readonly #unwatchLimits: () => void;
+  readonly #forget: () => void;
+
+  constructor(store: Store, forget: () => void) {
+    this.#unwatchLimits = watchLimits(store, () => [...this.#refused.items].forEach(rouse));
+    this.#forget = forget;
+  }
+
+  /** For a queue whose first waiter is over the limit. True if it can leave the listening to another. */
+  rests(sibling: Sibling, { store, view }: Account, { cost, arrival }: Waiter): boolean {
+    sibling.mostUse = store.capacity(view) - cost;
+    sibling.drainRate = ALGORITHMS[store.spec.kind].frees === 'evenly' ? store.limit(view) : 0;
+    sibling.arrival = arrival;
+    this.#refused.place(sibling);
+    const [lead] = this.#refused.items;
+    sibling.isResting = lead !== sibling && lead.drainRate >= sibling.drainRate;
+    rouse(lead);
+    return sibling.isResting;
+  }
+
+  /** For a queue that is empty, or waits for something else than the limit. */
+  leave(sibling: Sibling): void {
+    this.#refused.remove(sibling);
+    sibling.isResting = false;
+    if (this.#refused.items.length > 0) rouse(this.#refused.items[0]);
+    else {
+      this.#unwatchLimits();
+      this.#forget();
+    }
+  }
+}
