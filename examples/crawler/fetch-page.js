@@ -1,16 +1,13 @@
 // The pool's task: fetches one page and returns its links.
-import { pace } from './limits.js';
+import { limitedFetch } from 'weirgate/fetch';
+import { inFlight, pace } from './limits.js';
+
+// Both count by origin. A 429 that any thread meets pauses that origin for all of them, and is tried again.
+const fetchPolitely = limitedFetch({ rules: [{ limiter: pace }, { limiter: inFlight }] });
 
 export default async function fetchPage(url) {
-  const response = await fetch(url);
-  if (response.status === 429) {
-    // Every thread now holds back from this host.
-    pace.block(new URL(url).host, `${response.headers.get('Retry-After')}s`);
-    await response.body.cancel();
-    return { links: [], mustRetry: true };
-  }
+  const response = await fetchPolitely(url);
   if (!response.ok) throw new Error(`${url} answered ${response.status}`);
   const html = await response.text();
-  const links = [...html.matchAll(/href="([^"]+)"/g)].map(([, href]) => new URL(href, url).href);
-  return { links, mustRetry: false };
+  return [...html.matchAll(/href="([^"]+)"/g)].map(([, href]) => new URL(href, url).href);
 }

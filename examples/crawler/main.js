@@ -3,30 +3,18 @@
 //
 //   node examples/crawler/main.js
 import { Piscina } from 'piscina';
-import { inFlight, MOST_IN_FLIGHT, pace, REQUESTS_PER_SECOND } from './limits.js';
+import { MOST_IN_FLIGHT, REQUESTS_PER_SECOND } from './limits.js';
 import { PAUSE_SECONDS, startSites } from './sites.js';
 
-const pool = new Piscina({ filename: new URL('./fetch-page.js', import.meta.url).href, minThreads: 4, maxThreads: 4 });
+const filename = new URL('./fetch-page.js', import.meta.url).href;
+// Many tasks a thread, so that a slow host's backlog holds up no other host.
+const pool = new Piscina({ filename, minThreads: 4, maxThreads: 4, concurrentTasksPerWorker: 100 });
 const seen = new Set();
-
-/**
- * The waiting is done here, before `pool.run`, so a slow host's backlog holds no worker. The permit comes first: turns
- * taken while waiting for a permit would be saved up, and spent in a burst.
- */
-function fetchPolitely(url) {
-  const { host } = new URL(url);
-  return inFlight.run(host, async () => {
-    await pace.acquire(host);
-    return pool.run(url);
-  });
-}
 
 async function crawl(url) {
   if (seen.has(url)) return;
   seen.add(url);
-  let page = await fetchPolitely(url);
-  while (page.mustRetry) page = await fetchPolitely(url);
-  await Promise.all(page.links.map(crawl));
+  await Promise.all((await pool.run(url)).map(crawl));
 }
 
 function complaintsOf({ arrivalsMs, pagesServed, pageCount, mostAtOnce, refusesFirstRequest }, startMs) {

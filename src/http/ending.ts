@@ -54,7 +54,7 @@ export class Ending implements EndListener {
       const { request, response } = exchange;
       // Koa's and Hono's responses lack the name that the others have.
       if (Object(response).statusCode === undefined) Reflect.set(Object(response), 'statusCode', status);
-      if (settleEstimate(charge, request, response, status)) isPending = true;
+      if (settleEstimate(charge, request, response, status) instanceof Promise) isPending = true;
     }
     return isPending;
   }

@@ -33,13 +33,15 @@ const OPTIONS = [
 const USAGE =
   'an array of { limiter, key?, cost? }, as in app.use(rateLimit({ rules })), ' +
   "or with 'weirgate/fastify' app.register(rateLimit, { rules })";
-const HEADER_STYLES: readonly unknown[] = ['draft-11', 'draft-6', 'legacy'] satisfies HeaderStyle[];
+const HEADER_STYLES: readonly unknown[] = ['draft-11', 'draft-12', 'draft-6', 'legacy'] satisfies HeaderStyle[];
 
 function parseHeaders(given: unknown = 'draft-11'): HeaderStyle[] {
   if (fromBooleanText(given) === false) return [];
   const styles = [...new Set([given].flat())];
+  if (styles.includes('draft-11') && styles.includes('draft-12'))
+    throw invalidOption('headers', given, "only one of 'draft-11' and 'draft-12', which write the same fields");
   if (styles.every((style) => HEADER_STYLES.includes(style))) return styles as HeaderStyle[];
-  throw invalidOption('headers', given, "'draft-11', 'draft-6', 'legacy', a list of them, or false");
+  throw invalidOption('headers', given, "'draft-11', 'draft-12', 'draft-6', 'legacy', a list of them, or false");
 }
 
 /** `ownOptions` are those that the adapter or its framework reads. */

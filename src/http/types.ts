@@ -19,7 +19,7 @@ export type RuleFor<Request, Response> = {
   settle?: ((request: Request, response: Response, status: number) => Result<Count>) | undefined;
 };
 
-export type HeaderStyle = 'draft-11' | 'draft-6' | 'legacy';
+export type HeaderStyle = 'draft-11' | 'draft-12' | 'draft-6' | 'legacy';
 
 export type OptionsFor<Request, Response, Respond> = {
   /** All or nothing: a request that one rule refuses is charged to none. */

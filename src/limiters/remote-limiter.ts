@@ -9,7 +9,6 @@ import type { RemoteLimiter, RemoteStats, RemoteView } from '../model/remote-typ
 import type { View } from '../model/spec.js';
 import type { Target } from '../model/store.js';
 import type { BlockedKeys, Count, Duration, Key, TrackedKey, WaitOptions } from '../model/types.js';
-import type { RedisAccount } from '../stores/redis/account.js';
 import { VERBS } from '../stores/redis/script/script.js';
 import type { RedisStore } from '../stores/redis/store.js';
 import { TARGET } from './registry.js';
@@ -78,15 +77,11 @@ class RedisView implements RemoteView {
   async block(key: Key | undefined, duration: Duration | Date): Promise<void> {
     const account = this.#store.account(key, this.#view);
     const durationMs = parseBlockMs(duration, this.#store.clock);
-    if (durationMs > 0) await this.#change(account, 'BLOCK', durationMs);
+    if (durationMs > 0 && !(await account.block(durationMs))) throw this.#store.remote.unavailable();
   }
 
   async reset(key?: Key): Promise<void> {
-    await this.#change(this.#store.account(key, this.#view), 'RESET', 0);
-  }
-
-  async #change(account: RedisAccount, verb: 'BLOCK' | 'RESET', amount: number): Promise<void> {
-    if (!(await account.change(verb, amount))) throw this.#store.remote.unavailable();
+    if (!(await this.#store.account(key, this.#view).reset())) throw this.#store.remote.unavailable();
   }
 }
 

@@ -95,6 +95,8 @@ export interface Account {
   charge(amount: number): Eventually<Receipt | undefined>;
   /** `held` is what the charge still amounts to. */
   refund(amount: number, receipt: Receipt, held: number): Eventually<void>;
+  /** For a rate limiter. False if the store had no room, or gave no answer. */
+  block(durationMs: number): Eventually<boolean>;
 
   /** What `take` would give, if this key is refused so often that a remote store need not be asked. */
   knownRefusal?(cost: number): Answer | undefined;

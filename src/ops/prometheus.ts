@@ -55,7 +55,11 @@ class Collector {
 
 export function register(limiters: unknown, registry: Registry): () => void {
   if (typeof registry?.registerMetric !== 'function') {
-    throw invalidArgument('registry', registry, "a Registry of prom-client, such as its export 'register'");
+    throw invalidArgument(
+      'registry',
+      registry,
+      "a Registry of prom-client or @prometheus-io/client, such as its export 'register'",
+    );
   }
   const registered = () => METRICS.map(({ prometheus }) => registry.getSingleMetric(prometheus));
   const foreign = registered().findIndex((each) => each !== undefined && !(each instanceof Collector));

@@ -23,10 +23,10 @@ export function checkFit({ store }: Target, key: unknown): void {
   throw invalidOption(`key of the rule for ${JSON.stringify(store.spec.name)}`, key, accepted);
 }
 
-function parseRule(given: unknown): CheckedRule {
+function parseRule(given: unknown, defaultKey: Callback | undefined): CheckedRule {
   if (targetOf(given) !== undefined) throw invalidOption('rule', given, '{ limiter }, not the bare limiter');
   const fields = parseOptions('a rule', given, ['limiter', 'key', 'cost', 'settle']);
-  const { limiter, key } = fields;
+  const { limiter, key = defaultKey } = fields;
   const cost = fromDigits(fields.cost);
   const target = targetOf(limiter);
   const settle = parseCallback('settle of a rule', fields.settle);
@@ -43,7 +43,8 @@ function parseRule(given: unknown): CheckedRule {
   return { limiter: target ?? limiter, key, isForAll, cost, settle } as CheckedRule;
 }
 
-export function parseRules(rules: unknown): CheckedRule[] {
+/** With a `defaultKey`, a concurrency limiter's rule needs no key of its own. */
+export function parseRules(rules: unknown, defaultKey?: Callback): CheckedRule[] {
   if (!Array.isArray(rules)) throw invalidOption('rules', rules, 'an array of { limiter, key?, cost? }');
-  return Array.from(rules, parseRule);
+  return Array.from(rules, (rule) => parseRule(rule, defaultKey));
 }

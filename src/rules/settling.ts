@@ -1,5 +1,5 @@
 // Asks a rule for a request's true cost.
-import { andThen } from '../model/eventually.js';
+import { andThen, type Eventually } from '../model/eventually.js';
 import { parseActualCost } from '../model/input.js';
 import { titleOf } from '../model/spec.js';
 import { warnOnce } from '../model/warnings.js';
@@ -17,16 +17,19 @@ export function isEstimate({ source, account }: RuleCharge): boolean {
   return source.settle !== undefined && !account.store.holdsPermits;
 }
 
-/** Calls the rule's `settle` with these three. True if the correction has yet to be made. */
-export function settleEstimate(charge: RuleCharge, request: unknown, response: unknown, status: number): boolean {
+/** Calls the rule's `settle` with these three. A promise, which never rejects, if the correction has yet to be made. */
+export function settleEstimate(
+  charge: RuleCharge,
+  request: unknown,
+  response: unknown,
+  status: number,
+): Eventually<unknown> {
   try {
     const settled = andThen(adopt(charge.source.settle?.(request, response, status)), (cost) =>
       cost === undefined || cost === null ? undefined : charge.settle(parseActualCost(cost)),
     );
-    if (settled instanceof Promise) settled.catch((error) => warnOfFailure(charge, error));
-    return settled instanceof Promise;
+    return settled instanceof Promise && settled.catch((error) => warnOfFailure(charge, error));
   } catch (error) {
-    warnOfFailure(charge, error);
-    return false;
+    return warnOfFailure(charge, error);
   }
 }

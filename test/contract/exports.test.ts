@@ -19,6 +19,7 @@ const EXPORTS = {
   ],
   'weirgate/express-rate-limit': ['WeirgateStore'],
   'weirgate/fastify': ['grantOf', 'rateLimit'],
+  'weirgate/fetch': ['grantOf', 'limitedFetch', 'withRateLimit'],
   'weirgate/hono': ['grantOf', 'rateLimit'],
   'weirgate/host': ['host'],
   'weirgate/koa': ['grantOf', 'rateLimit'],

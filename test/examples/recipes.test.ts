@@ -5,7 +5,7 @@ import { expect, it } from 'vitest';
 
 // Each recipe checks its own outcome, and exits with an error if that is wrong.
 it.each([
-  ['client-pool/main.js', 'in which the budget allows'],
+  ['client-pool/main.js', 'charged to the budget'],
   ['login-guard.js', 'the right password after an hour'],
   ['tenants.js', 'in February: 1 of 1 admitted'],
 ])('%s runs to its end', async (file, lastLine) => {

@@ -202,6 +202,7 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
   test('respond replaces the body, and finds the status and headers set', async () => {
     const respond = {
       hono: async (c: Native, grant: Grant) => c.text(`by ${grant.deniedBy}`),
+      fetch: async (_: Native, grant: Grant) => new Response(`by ${grant.deniedBy}`),
       koa: async (ctx: Native, grant: Grant) => void Object.assign(ctx, { body: `by ${grant.deniedBy}` }),
       fastify: async (_: Native, reply: Native, grant: Grant) => reply.send(`by ${grant.deniedBy}`),
     }[framework];

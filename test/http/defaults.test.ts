@@ -69,18 +69,21 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
   });
 });
 
-test.each(['node', 'fastify', 'hono', 'koa'])('%s settles an HTTP/2 request that was cancelled', async (framework) => {
-  const limiter = perMinute(10_000);
-  const app = await start(framework, { rules: [{ limiter, key: 'k', settle: () => 5000 }] }, { http2: true });
-  const session = connectHttp2(`http://127.0.0.1:${app.port}`).on('error', () => {});
-  onTestFinished(() => session.destroy());
-  const stream = session.request({ ':path': '/work' }).on('error', () => {});
-  await eventually(() => app.handled, 1);
-  stream.destroy();
-  await new Promise((resolve) => session.ping(resolve));
-  app.working[0]();
-  await eventually(() => limiter.peek('k').remaining, 5000);
-});
+test.each(['node', 'fastify', 'hono', 'fetch', 'koa'])(
+  '%s settles an HTTP/2 request that was cancelled',
+  async (framework) => {
+    const limiter = perMinute(10_000);
+    const app = await start(framework, { rules: [{ limiter, key: 'k', settle: () => 5000 }] }, { http2: true });
+    const session = connectHttp2(`http://127.0.0.1:${app.port}`).on('error', () => {});
+    onTestFinished(() => session.destroy());
+    const stream = session.request({ ':path': '/work' }).on('error', () => {});
+    await eventually(() => app.handled, 1);
+    stream.destroy();
+    await new Promise((resolve) => session.ping(resolve));
+    app.working[0]();
+    await eventually(() => limiter.peek('k').remaining, 5000);
+  },
+);
 
 describe('the permit of a client that has left', () => {
   test('is kept for as long as the slowest recent answer took, from 1 s to 30 s', () => {

@@ -16,6 +16,7 @@ import { Hono } from 'hono';
 import Koa from 'koa';
 import { onTestFinished } from 'vitest';
 import { rateLimit as fastifyRateLimit } from 'weirgate/fastify';
+import { withRateLimit } from 'weirgate/fetch';
 import { rateLimit as honoRateLimit } from 'weirgate/hono';
 import { rateLimit } from 'weirgate/http';
 import { rateLimit as koaRateLimit } from 'weirgate/koa';
@@ -109,6 +110,25 @@ const builders: Record<string, Build> = {
     });
     return createAdaptorServer({ fetch: server.fetch, createServer: http2 ? createHttp2 : createHttp1 } as Native);
   },
+  async fetch(app, optionSets, http2) {
+    const limited = optionSets.reduceRight(
+      (handler, options) => withRateLimit(options, handler),
+      async (request: Request) => {
+        const { pathname } = new URL(request.url);
+        const status = await app.handle(request, pathname);
+        return new Response((ReadableStream as Native).from(app.body(pathname)), { status });
+      },
+    );
+    const fetch = async ({ url, headers }: Request, env: Native) => {
+      // The server's own signal misses a request that is pipelined.
+      const leaving = new AbortController();
+      (env.outgoing.stream ?? env.incoming.socket).setMaxListeners(0).once('close', () => leaving.abort());
+      const request = new Request(url, { headers, signal: leaving.signal });
+      await app.beforeLimiter(env.incoming);
+      return limited(request, env).catch((error: Error) => new Response(error.message, { status: 500 }));
+    };
+    return createAdaptorServer({ fetch, createServer: http2 ? createHttp2 : createHttp1 } as Native);
+  },
   async koa(app, optionSets, http2) {
     const server = new Koa();
     server.silent = true;
@@ -151,5 +171,5 @@ export async function start(
 
 /** A rule callback that reads a request header, on any framework. */
 export function header(name: string): (request: Native) => string | undefined {
-  return (request) => (request.headers ? request.headers[name] : request.req.header(name));
+  return ({ headers, req }) => (headers ? (headers.get?.(name) ?? headers[name]) : req.header(name));
 }

@@ -68,7 +68,7 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
   });
 });
 
-describe.each(['node', 'fastify', 'hono', 'koa'])('%s over HTTP/2', (framework) => {
+describe.each(['node', 'fastify', 'hono', 'fetch', 'koa'])('%s over HTTP/2', (framework) => {
   async function openSession(options = {}) {
     const served = await serve(framework, 3, true, options);
     const session = connectHttp2(`http://127.0.0.1:${served.app.port}`).on('error', () => {});

@@ -65,11 +65,11 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
       onTestFinished(() => rmSync(folder, { recursive: true }));
       const socketPath = join(folder, 'http.sock');
       await start(framework, { rules: [{ limiter: perMinute(1) }], trustProxy }, { socketPath });
-      expect(await statuses({ socketPath }, forwardedFor('192.0.2.1', '192.0.2.2', '192.0.2.1'))).toEqual([
-        200,
-        second,
-        429,
-      ]);
+      // A bare handler sees no socket, so there a range trusts the platform, and without one there is no address.
+      const ofHandler = trustProxy === undefined ? [500, 500, 500] : [200, 200, 429];
+      expect(await statuses({ socketPath }, forwardedFor('192.0.2.1', '192.0.2.2', '192.0.2.1'))).toEqual(
+        framework === 'fetch' ? ofHandler : [200, second, 429],
+      );
     });
 
     test("a chosen key cannot spend another address's count", async () => {

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { DataPointType, MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import { Registry as SuccessorRegistry } from '@prometheus-io/client';
 import { Gauge, Registry } from 'prom-client';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { acquireAll, concurrency, fixedWindow, leakyBucket, manualClock, reserveAll, tokenBucket } from 'weirgate';
@@ -14,6 +15,13 @@ function used(name = 'api') {
 }
 
 describe('toPrometheus', () => {
+  it('gives the same to @prometheus-io/client as to prom-client', async () => {
+    const limiter = used();
+    const scrape = async (registry) => toPrometheus(limiter, registry) && parseSamples(await registry.metrics());
+    const samples = await scrape(new SuccessorRegistry());
+    expect([Object.keys(samples).length, samples]).toEqual([8, await scrape(new Registry())]);
+  });
+
   it('gives these samples and types, and no key', async () => {
     const registry = new Registry();
     toPrometheus([used()], registry);

@@ -53,6 +53,10 @@ describe.concurrent.for([
     expect(await run(ROOT, ...VITEST, 'test/conformance', ...threads)).toMatch(/Test Files +\d+ passed/);
   });
 
+  test('limits a handler by address on its own server, and calls it', async () => {
+    expect(await run(project, 'serving.mjs')).toBe('200 true r=1 a,200 true r=0 b,429 true r=0 { 0\n');
+  });
+
   test('runs the installed package, and refuses a host limiter', async () => {
     for (const app of ['app.mjs', 'app.cjs']) expect(await run(project, app)).toBe(APP_OUTPUT);
     expect(await run(project, 'entries.mjs')).toBe(await node(project, 'entries.mjs'));
@@ -116,6 +120,12 @@ describe.concurrent('Next.js', () => {
       for (const route of ['one', 'other'])
         answers.push(await (await fetch(`${origin}/${route}`, { method: 'POST' })).text());
       expect(answers, output).toEqual(['["wasm",8,8]', '["wasm",7,7]']);
+      const limited: string[] = [];
+      for (const last of [1, 2, 1]) {
+        const response = await fetch(`${origin}/items/7`, { headers: { 'x-forwarded-for': `192.0.2.${last}` } });
+        limited.push(response.ok ? await response.text() : `${response.status} ${response.headers.has('retry-after')}`);
+      }
+      expect(limited, output).toEqual(['/items/7 7', '/items/7 7', '429 true']);
     },
   );
 });

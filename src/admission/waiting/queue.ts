@@ -207,6 +207,7 @@ export class Queue implements WaiterQueue {
     if (refusal === undefined || this.waiters.first !== first) return false;
     const { cause, retryAtMs } = refusal;
     this.#fallback = refusal.fallback;
+    if (cause === 'blocked') first.wait.onBlocked?.(retryAtMs - this.account.store.clock.nowMs());
     const holdsNoPermit = cause === 'limit' && this.#owner.holdingsOf(first.account, first.wait)?.permits === 0;
     const againInMs = cause === 'notDue' ? undefined : this.#turn?.note(first.cost, holdsNoPermit);
     this.#hasSlipped ||= retryAtMs > (this.#firstDueMs ?? Infinity);

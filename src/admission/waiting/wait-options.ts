@@ -16,6 +16,8 @@ export interface Wait {
   priority: number;
   tenant: string | undefined;
   weight: number;
+  /** Told for how long, each time that the waiter is first and finds its key blocked. */
+  onBlocked?: (forMs: number) => void;
 }
 
 const PLAIN_WAIT: Wait = { cost: 1, timeoutMs: Infinity, signal: undefined, priority: 0, tenant: undefined, weight: 1 };

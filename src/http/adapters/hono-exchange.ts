@@ -1,23 +1,24 @@
 // A Hono request, on @hono/node-server or on a server that shows only a Request and a Response.
 import type { Context, Next } from 'hono';
-import { nextTurn } from '../../clock/timers.js';
-import { type EndListener, Exchange, OWN_PROXY_SETTING } from '../exchange.js';
+import { type Exchange, inLowerCase } from '../exchange.js';
 import type { Settings } from '../options.js';
-import { getOwnHeader, replaceResponse, setOwnHeader } from './hono-headers.js';
 import { NodeExchange } from './node-exchange.js';
-
-/** A body this small counts as sent even if nobody reads it, as it would in a socket's buffer. */
-const READ_AHEAD_BYTES = 65_536;
+import { type ServerInfo, WebExchange } from './web-exchange.js';
+import { getOwnHeader, noteOwnHeader } from './web-headers.js';
 
 export type HonoExchange = Exchange<Context> & { runHandler(next: Next): Promise<void> };
 
-/** Gives the same response, whose body calls back when it ends or is dropped. */
-async function watchingBody(response: Response, onEnd: () => void): Promise<Response> {
-  const readAhead = new ByteLengthQueuingStrategy({ highWaterMark: READ_AHEAD_BYTES });
-  const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>({}, undefined, readAhead);
-  // An error reaches the reader through the stream. The turn lets a body that is ready end before it is returned.
-  await Promise.race([response.body?.pipeTo(writable).then(onEnd, onEnd), nextTurn()]);
-  return new Response(readable, response);
+/** Reading it back from Hono would make a Response, so it is noted too. */
+function setOwnHeader(c: Context, name: string, value: string): void {
+  noteOwnHeader(c, name, value);
+  c.header(inLowerCase(name), value);
+}
+
+/** Older versions of Hono change the response that they replace, which fails on one from `fetch`. */
+export function replaceResponse(c: Context, response: Response | undefined): void {
+  if (response === undefined || response === c.res) return;
+  c.res = undefined;
+  c.res = response;
 }
 
 class OnNodeServer extends NodeExchange<Context> {
@@ -48,75 +49,22 @@ class OnNodeServer extends NodeExchange<Context> {
   }
 }
 
-class OnAnyServer extends Exchange<Context> {
-  readonly socket = undefined;
-  readonly frameworkAddress = undefined;
-  readonly proxySetting = OWN_PROXY_SETTING;
-  #listener: EndListener | undefined;
-  #hasReturned = false;
-
-  get response(): Response {
-    return this.request.res;
+class OnAnyServer extends WebExchange<Context> {
+  protected get raw(): Request {
+    return this.request.req.raw;
   }
 
-  /** Deno's server and Bun's tell it in `c.env`. */
-  get peerAddress(): string | undefined {
-    const { env, req } = this.request;
-    const socket = env?.incoming?.socket;
-    return socket?.remoteAddress ?? env?.remoteAddr?.hostname ?? (env?.server ?? env)?.requestIP?.(req.raw)?.address;
+  protected get serverInfo(): ServerInfo | undefined {
+    return this.request.env;
   }
 
-  get forwardedFor(): unknown {
-    return this.request.req.header('x-forwarded-for');
-  }
-
-  get hasClientLeft(): boolean {
-    return this.request.req.raw.signal.aborted;
-  }
-
-  get status(): number | undefined {
-    return this.#hasReturned ? this.request.res.status : undefined;
-  }
-
-  getHeader(name: string): unknown {
-    return getOwnHeader(this.request, name);
-  }
-
-  setHeader(name: string, value: string): void {
+  override setHeader(name: string, value: string): void {
     setOwnHeader(this.request, name, value);
   }
 
-  onClose(listener: () => void): () => void {
-    const { signal } = this.request.req.raw;
-    if (signal.aborted) listener();
-    else signal.addEventListener('abort', listener, { once: true });
-    return () => signal.removeEventListener('abort', listener);
-  }
-
-  watchEnd(listener: EndListener): void {
-    this.#listener = listener;
-  }
-
-  follow(): void {}
-
   async runHandler(next: Next): Promise<void> {
-    const [c, listener] = [this.request, this.#listener];
-    if (listener === undefined) return next();
-    const unwatch = this.onClose(() => (this.#hasReturned ? listener.onEnd(this.status) : listener.onClientLeft()));
-    const end = () => {
-      unwatch();
-      listener.onEnd(this.status);
-    };
-    let hasBody = false;
-    try {
-      await next();
-      this.#hasReturned = true;
-      // Hono drops the body of an answer to HEAD, neither read nor cancelled.
-      hasBody = c.finalized && c.req.method !== 'HEAD' && c.res.body !== null && !this.hasClientLeft;
-    } finally {
-      if (!hasBody) end();
-    }
-    if (hasBody) replaceResponse(c, await watchingBody(c.res, end));
+    const c = this.request;
+    replaceResponse(c, await this.answerBy(() => next().then(() => (c.finalized ? c.res : undefined))));
   }
 }
 

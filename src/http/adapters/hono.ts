@@ -1,16 +1,13 @@
 import type { Context, Env, MiddlewareHandler, Next } from 'hono';
 import { invalidArgument } from '../../model/input.js';
 import type { Grant } from '../../model/types.js';
-import { CLIENT_LEFT } from '../exchange.js';
-import { decide, type Verdict } from '../gate.js';
 import { grantOn } from '../grant-of.js';
 import { parseSettings } from '../options.js';
-import { writeHeaders } from '../response/headers.js';
 import { PROBLEM_MEDIA_TYPE, problemJson, refusalStatus, withRefusalStatus } from '../response/refusal.js';
 import type { OptionsFor, RuleFor } from '../types.js';
-import { toFailure } from './callbacks.js';
-import { exchangeOf, type HonoExchange } from './hono-exchange.js';
-import { hasOwnHeaders, restoreHeaders } from './hono-headers.js';
+import { exchangeOf, type HonoExchange, replaceResponse } from './hono-exchange.js';
+import { checkResponse, turnAway } from './web-gate.js';
+import { hasOwnHeaders, withOwnHeaders } from './web-headers.js';
 
 export { grantOf } from '../grant-of.js';
 export type { RequestGrant } from '../types.js';
@@ -25,26 +22,20 @@ async function refuse<E extends Env>(exchange: HonoExchange, respond: Respond<E>
     return c.body(problemJson(exchange), refusalStatus(exchange), { 'Content-Type': PROBLEM_MEDIA_TYPE });
   }
   c.status(refusalStatus(exchange));
-  const response = await respond(c, grantOn([exchange]));
-  if (typeof response?.status !== 'number') throw invalidArgument('result of respond', response, 'a Response');
+  const response = checkResponse(await respond(c, grantOn([exchange])));
   // One made through the context has the refusal's status unless it names another, so its 200 is meant.
   const isFromContext = response.headers.has('Retry-After') || response.headers.has('RateLimit');
   return isFromContext && hasOwnHeaders(c, response) ? response : withRefusalStatus(exchange, response);
 }
 
 async function run<E extends Env>(exchange: HonoExchange, next: Next, respond: Respond<E> | undefined) {
-  let verdict: Verdict;
-  try {
-    const decided = decide(exchange);
-    verdict = decided instanceof Promise ? await decided : decided;
-    if (verdict === 'abandon') return new Response(null, { status: CLIENT_LEFT });
-    writeHeaders(exchange);
-    if (verdict === 'refuse') exchange.request.res = await refuse(exchange, respond);
-  } catch (error) {
-    throw toFailure(error);
-  }
-  if (verdict === 'pass') await exchange.runHandler(next);
-  restoreHeaders(exchange.request);
+  const c = exchange.request;
+  const deciding = turnAway(exchange, refuse, respond);
+  const refusal = deciding instanceof Promise ? await deciding : deciding;
+  if (refusal === undefined) await exchange.runHandler(next);
+  else c.res = refusal;
+  // A response that was not made through the context lacks the headers that were set on it.
+  if (c.finalized) replaceResponse(c, withOwnHeaders(c, c.res));
   return undefined;
 }
 

@@ -95,6 +95,11 @@ export class AddressFinder {
     });
   }
 
+  /** Nothing tells where it came from. Text that is no address is the client's doing, and does not count here. */
+  isUnknowable(origin: Origin, key: string): boolean {
+    return key === UNKNOWN_KEY && !origin.hasClientLeft && this.#addressOf(origin) === undefined;
+  }
+
   /** The framework's idea of the client counts too, since earlier middleware goes by that. */
   isKeyOf(origin: Origin, key: string): boolean {
     const { frameworkAddress } = origin;

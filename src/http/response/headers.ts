@@ -1,4 +1,4 @@
-// Retry-After, and the RateLimit fields in their three styles.
+// Retry-After, and the RateLimit fields in their four styles.
 import { isAnyRefused } from '../../admission/claims/local.js';
 import { type Exchange, exchangesUpTo, type HeaderTarget, inLowerCase } from '../exchange.js';
 import { ListItems, listItemsOf, MAX_FIELD_INTEGER } from './list-items.js';
@@ -9,7 +9,7 @@ const SINGLE_VALUE_NAMES = {
   legacy: { limit: 'X-RateLimit-Limit', remaining: 'X-RateLimit-Remaining', reset: 'X-RateLimit-Reset' },
 };
 /** Strings are matched too, so that text within a name is never taken for a parameter. */
-const STRING_OR_RESET = /"(?:[^"\\]|\\.)*"|;t=(\d+)/g;
+const STRING_OR_RESET = /"(?:[^"\\]|\\.)*"|;[tw]=(\d+)/g;
 
 /** A bucket deep in debt can take longer to rest than a field can say. */
 function wholeSeconds(ms: number): number {
@@ -53,7 +53,7 @@ function itemsWithUnusedName(exchange: Exchange, charge: AnsweredRule, policies:
 }
 
 /** Adds to the lists of any other middleware on this request. */
-function writeLists(exchange: Exchange, target: HeaderTarget): void {
+function writeLists(exchange: Exchange, target: HeaderTarget, style: 'draft-11' | 'draft-12'): void {
   const policiesBefore = `${target.getHeader('ratelimit-policy') || ''}`;
   let policies = policiesBefore;
   let states = `${target.getHeader('ratelimit') || ''}`;
@@ -61,7 +61,9 @@ function writeLists(exchange: Exchange, target: HeaderTarget): void {
     if (!knowsQuota(charge)) continue;
     const items = itemsWithUnusedName(exchange, charge, policies);
     policies = items.addPolicy(policies, charge.account.view);
-    states = items.addState(states, charge.answer.remaining, wholeSeconds(resetMsOf(exchange, charge)));
+    const resetSeconds = wholeSeconds(resetMsOf(exchange, charge));
+    if (style === 'draft-11') states = items.addState(states, charge.answer.remaining, resetSeconds);
+    else states = items.addDraft12State(states, charge.answer.remaining, resetSeconds, charge.cost);
   }
   if (policies === policiesBefore) return;
   target.setHeader('RateLimit-Policy', policies);
@@ -83,7 +85,7 @@ function writeRetryAfter(target: HeaderTarget, retryAfterMs: number): void {
   if (retryAfterMs === Infinity) return;
   const seconds = wholeSeconds(retryAfterMs || UNKNOWN_WAIT_MS);
   target.setHeader('Retry-After', `${seconds}`);
-  // Retry-After may not be earlier than a `t`, whichever middleware wrote it, and `t` is optional.
+  // Retry-After may not be earlier than a reset, whichever middleware wrote it, and a reset is optional.
   const states = target.getHeader('ratelimit');
   if (!states) return;
   const withoutLater = `${states}`.replace(STRING_OR_RESET, (text, reset) => (Number(reset) > seconds ? '' : text));
@@ -94,7 +96,7 @@ export function writeHeaders(exchange: Exchange, target: HeaderTarget = exchange
   const { settings, charges, isShed } = exchange;
   if (charges.length === 0 && !isShed) return;
   for (const style of settings.headers) {
-    if (style === 'draft-11') writeLists(exchange, target);
+    if (style === 'draft-11' || style === 'draft-12') writeLists(exchange, target, style);
     else writeSingleValues(exchange, target, style);
   }
   if (!settings.shadow && (isShed || isAnyRefused(charges))) writeRetryAfter(target, retryAfterMsOf(exchange));

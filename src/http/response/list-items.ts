@@ -36,6 +36,13 @@ export class ListItems {
     return start + remaining + this.#stateEnd.text;
   }
 
+  /** Draft 12 has other letters, and can tell a cost. */
+  addDraft12State(list: string, remaining: number, resetSeconds: number, cost: number): string {
+    const reset = this.#store.holdsPermits ? '' : `;w=${resetSeconds}`;
+    const price = cost === 1 ? '' : `;c=${Math.min(cost, MAX_FIELD_INTEGER)}`;
+    return joined(list, `${this.start}a=${remaining}${reset}${price}`);
+  }
+
   /** The `RateLimit-Policy` list likewise, with the limit as it stands now. */
   addPolicy(before: string, view: View | undefined): string {
     const limit = this.#store.limit(view);

@@ -231,8 +231,16 @@ export class RedisAccount implements Account {
     return typeof reply === 'string' ? undefined : reply.used;
   }
 
+  block(durationMs: number): Promise<boolean> {
+    return this.#change('BLOCK', durationMs);
+  }
+
   /** False if Redis gave no answer. */
-  async change(verb: 'BLOCK' | 'RESET', amount: number): Promise<boolean> {
+  reset(): Promise<boolean> {
+    return this.#change('RESET', 0);
+  }
+
+  async #change(verb: 'BLOCK' | 'RESET', amount: number): Promise<boolean> {
     const subject = this.#subject();
     const { arrears, leases, sender } = this.store;
     // Before, so that unspent tokens do not come off the count that follows a reset. After, for a draw meanwhile.

@@ -9,6 +9,7 @@ import { createClient } from 'redis';
 import { tokenBucket } from 'weirgate';
 import { WeirgateStore } from 'weirgate/express-rate-limit';
 import { rateLimit as fastifyPlugin } from 'weirgate/fastify';
+import { limitedFetch, withRateLimit } from 'weirgate/fetch';
 import { rateLimit as honoMiddleware } from 'weirgate/hono';
 import { grantOf, type Rule, rateLimit } from 'weirgate/http';
 import { rateLimit as koaMiddleware } from 'weirgate/koa';
@@ -26,6 +27,11 @@ Fastify().register(fastifyPlugin, { rules: [{ limiter, key: (request) => request
 new Hono().use(honoMiddleware({ rules: [{ limiter, key: (context) => context.req.header('x-api-key') }] }));
 new Koa().use(koaMiddleware({ rules: [{ limiter, key: (ctx) => ctx.get('x-api-key'), settle: (ctx) => ctx.status }] }));
 ThrottlerModule.forRoot({ throttlers: [{ ttl: 1000, limit: 10 }], storage: new WeirgateThrottlerStorage() });
+
+export const GET = withRateLimit({ rules: [{ limiter, key: (request) => request.url }] }, (_request, id: string) =>
+  Response.json(id),
+);
+export const send: typeof fetch = limitedFetch({ rules: [{ limiter, settle: (_request, { status }) => status }] });
 
 const rule: Rule<express.Request, express.Response> = {
   limiter: async (request) => limiter.with({ limit: request.get('x-limit') }),

@@ -32,6 +32,8 @@ const STANDARD_ERRORS = 3;
 const QUEUEING_ROUNDS = 3;
 /** A typical call that a halved load leaves this slow was in no queue. */
 const UNCURED = 0.85;
+/** The relative variance of exponential hold times. */
+const UNEVEN = 1;
 
 /** Where rounds are long, probes are this many of them apart, so that they cost as little. */
 const PROBE_EVERY_ROUNDS = 25;
@@ -141,7 +143,8 @@ export function choose(last: Choice, round: Round, bounds: Bounds, nowMs: number
     (typicalMs * Math.exp(-STANDARD_ERRORS * round.typicalError)) / (last.typicalBaselineMs || typicalMs);
   // Rare long holds make a round's mean jump about, but not the residence. A queue adds the same time to every call.
   const unqueuedMs = residenceMs - Math.max(0, typicalMs - (last.typicalBaselineMs || typicalMs));
-  const slowdown = Math.min(meanHoldMs / (last.baselineMs || meanHoldMs), residenceMs / Math.max(0, unqueuedMs));
+  const mostSlowdown = relativeVariance > UNEVEN ? residenceMs / Math.max(0, unqueuedMs) : Infinity;
+  const slowdown = Math.min(meanHoldMs / (last.baselineMs || meanHoldMs), mostSlowdown);
   // Under a small limit, even one waiting request doubles the hold time.
   const isQueueing = Math.min(slowdown, typicalSlowdown) > TOO_SLOW && loadOf(round, limit) * (1 - 1 / slowdown) > 2;
   const probe = () => probing({ ...next, limitBefore: limit }, round, limit);

@@ -1,0 +1,37 @@
+// Headers for a Response that does not exist yet. They are kept on the request or context until it does.
+import { exchangesOn, inLowerCase } from '../exchange.js';
+import { writeHeaders } from '../response/headers.js';
+
+/** Those of every middleware on the request. */
+const WRITTEN = Symbol.for('weirgate.headers.1');
+type Marked = { [WRITTEN]?: Map<string, string> };
+
+export function getOwnHeader(request: object, name: string): unknown {
+  return (request as Marked)[WRITTEN]?.get(name);
+}
+
+export function noteOwnHeader(request: object & Marked, name: string, value: string): void {
+  request[WRITTEN] ??= new Map();
+  request[WRITTEN].set(inLowerCase(name), value);
+}
+
+export function hasOwnHeaders(request: object, { headers }: Response): boolean {
+  for (const [name, value] of (request as Marked)[WRITTEN] ?? []) if (headers.get(name) !== value) return false;
+  return true;
+}
+
+/** Adds the headers to a response that lacks them, after any of an upstream's. It may be shared, so it is copied. */
+export function withOwnHeaders(request: object, given: Response): Response {
+  const written = (request as Marked)[WRITTEN];
+  // Neither a WebSocket's response, nor an error, nor one that has been read can be copied.
+  if (written === undefined || hasOwnHeaders(request, given) || given.status < 200 || given.bodyUsed) return given;
+  const response = new Response(given.body, given);
+  const { headers } = response;
+  for (const [name, value] of written) if (headers.get(name) === value) headers.delete(name);
+  const target = { getHeader: (name: string) => headers.get(name) ?? undefined, setHeader: headers.set.bind(headers) };
+  const hasOthers = [...written.keys()].some((name) => headers.has(name));
+  if (hasOthers) for (const exchange of exchangesOn(request)) writeHeaders(exchange, target);
+  else for (const [name, value] of written) headers.set(name, value);
+  written.clear();
+  return response;
+}
