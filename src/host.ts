@@ -1,4 +1,4 @@
-import { HostApp, type HostListing } from './limiters/host-app.js';
+import { BORROW, type Borrow, HostApp, type HostListing } from './limiters/host-app.js';
 import { IsolatedApp, isIsolating } from './limiters/isolated-app.js';
 import { OneProcessApp } from './limiters/one-process-app.js';
 import type { ConcurrencyLimiter, RateLimiter } from './model/types.js';
@@ -33,10 +33,12 @@ export function host(name: string, options: Options = {}): App {
   const app = new HostApp(name, options);
   const real = hasHostTier() ? app : new OneProcessApp(app);
   const current = () => (isIsolating() ? new IsolatedApp(app.folder) : real);
-  return {
+  const borrow: Borrow = (limiterName, create) => current().borrow(limiterName, create);
+  const methods: App = {
     name: app.name,
     shared: (limiterName, create) => current().shared(limiterName, create),
     list: () => current().list(),
     remove: (limiterName) => current().remove(limiterName),
   };
+  return Object.defineProperty(methods, BORROW, { value: borrow });
 }

@@ -3,7 +3,8 @@ import type { ConcurrencyLimiter, RateLimiter } from './model/types.js';
 import { type Meter, observe } from './ops/open-telemetry.js';
 import { type Registry, register } from './ops/prometheus.js';
 
-type Limiter = RateLimiter | ConcurrencyLimiter | RemoteLimiter | RemoteConcurrencyLimiter;
+type Policy = { claims(facts: object): unknown };
+type Limiter = RateLimiter | ConcurrencyLimiter | RemoteLimiter | RemoteConcurrencyLimiter | Policy;
 
 /**
  * Adds the limiters' metrics to a prom-client registry. They cover all threads, so call it in one. Returns a way to stop.

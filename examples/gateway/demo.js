@@ -1,13 +1,18 @@
-// Drives each limit past its edge, kills workers half-way, and checks that every total is exact.
+// Drives each limit past its edge, kills workers half-way, edits the limits, and checks that every total is exact.
 import { once } from 'node:events';
-import { rmSync } from 'node:fs';
+import { appendFileSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PROCESSES } from './fleet.js';
 import { Load } from './load.js';
-import { LIMITS, tenants } from './settings.js';
 import { LONG_TOKENS } from './upstream.js';
 
 const PATIENCE_MS = 15_000;
+
+/** What limits.yaml should admit. Bob's is raised on the way. */
+export const LIMITS = {
+  ...{ perIp: 300, perIpInFlight: 8, global: 1000, inFlight: 32 },
+  ...{ alice: 100, bob: 120, carol: 250, dave: 10_000 / LONG_TOKENS, erin: 40, frank: 3 },
+};
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const from = (apiKey, address, path) => () => ({ client: apiKey, apiKey, address, path });
@@ -30,9 +35,20 @@ async function until(what, isTrue) {
 }
 
 /** A worker is asked, since this process does not open the limiters: their counts must last with nobody holding them. */
-async function permitsHeld({ members: [{ worker, send }] }) {
-  send('countPermits');
+function permitsHeld({ members: [member] }) {
+  return ask(member, 'countPermits');
+}
+
+async function ask({ worker, send }, order) {
+  send(order);
   return (await once(worker, 'message'))[0];
+}
+
+async function raiseBobsLimit({ members }, policyFile) {
+  appendFileSync(policyFile, `  - { when: { tenant: bob }, limits: { requests: ${LIMITS.bob} } }\n`);
+  for (const member of members)
+    await until('the edit is in force', async () => (await ask(member, 'tellBobsLimit')) === LIMITS.bob);
+  console.log(`Raised bob's limit to ${LIMITS.bob} in limits.yaml, under load.`);
 }
 
 /** Sends all at once, and gives `during` its turn while the upstream holds those that were admitted. */
@@ -77,14 +93,13 @@ function printTable(rows) {
 function report({ load, upstream }) {
   const workers = [...new Set(load.answers.map(({ worker }) => worker))].sort();
   const tally = (of) => `${load.count({ ...of, admitted: true })} / ${load.count({ ...of, admitted: false })}`;
-  const { alice, bob, carol, dave, erin, frank } = Object.fromEntries(tenants);
   const checks = [
-    ['free plan: alice', { client: 'alice' }, alice.requestsPerMinute],
-    ['free plan: bob', { client: 'bob' }, bob.requestsPerMinute],
-    ['pro plan: carol', { client: 'carol' }, carol.requestsPerMinute],
-    [`tokens, ${LONG_TOKENS} a call: dave`, { client: 'dave' }, dave.tokensPerMinute / LONG_TOKENS],
-    ['monthly quota: erin', { client: 'erin' }, erin.callsPerMonth],
-    ['calls in flight: frank', { client: 'frank' }, frank.callsInFlight],
+    ['free plan: alice', { client: 'alice' }, LIMITS.alice],
+    ['raised by an edit: bob', { client: 'bob' }, LIMITS.bob],
+    ['pro plan: carol', { client: 'carol' }, LIMITS.carol],
+    [`tokens, ${LONG_TOKENS} a call: dave`, { client: 'dave' }, LIMITS.dave],
+    ['monthly quota: erin', { client: 'erin' }, LIMITS.erin],
+    ['calls in flight: frank', { client: 'frank' }, LIMITS.frank],
     ['in flight: slow requests', { client: 'slow' }, LIMITS.inFlight],
     ['per IP: one IPv6 subnet', { client: 'scraper' }, LIMITS.perIp],
     ['global: everyone', {}, LIMITS.global],
@@ -121,7 +136,7 @@ async function outlastsReboot(host, fleet, directory) {
 }
 
 /** Resolves to whether every limit held exactly. */
-export async function runDemo(host, fleet, upstream, directory) {
+export async function runDemo(host, fleet, upstream, directory, policyFile) {
   const load = new Load(host, fleet);
   const demo = { load, fleet, upstream };
   const slow = times(LIMITS.inFlight + 8, (index) => ({ client: 'slow', address: `203.0.113.${index}` }));
@@ -130,7 +145,8 @@ export async function runDemo(host, fleet, upstream, directory) {
   await whileHeld(demo, times(8, from('frank', '192.0.2.6')));
   await whileHeld(demo, slow, () => killWorkerWithMostPermits(demo));
   if (fleet.kind === PROCESSES) await restartAll(fleet);
-  await load.sendAll(HALF_OF_THE_TENANTS_LOAD);
+  await Promise.all([load.sendAll(HALF_OF_THE_TENANTS_LOAD), raiseBobsLimit(fleet, policyFile)]);
+  await load.sendAll(times(40, from('bob', '192.0.2.2')));
   await load.sendAll(times(400, (index) => ({ client: 'scraper', address: `2001:db8::${index.toString(16)}` })));
   await load.sendAll(times(302, (index) => ({ client: 'crowd', address: `198.51.100.${index % 200}` })));
   await until('every permit is back', async () => (await permitsHeld(fleet)) === 0);

@@ -4,7 +4,7 @@
 //
 // It sends itself a load and checks the totals, or with --serve stays up until it is interrupted.
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -69,7 +69,7 @@ function makeHostDirectory() {
 
 async function serve(url) {
   // The limiters' figures cover all workers, so this process reports for the whole gateway.
-  toPrometheus(Object.values(await import('./limits.js')), register);
+  toPrometheus((await import('./limits.js')).policy, register);
   // The limiters are saved at the exit, and this must come after that.
   process.off('exit', clearUp).on('exit', clearUp);
   const metrics = createServer(async (request, response) => {
@@ -81,6 +81,7 @@ async function serve(url) {
   console.log(`  curl -i -H 'x-api-key: alice' ${url}`);
   console.log(`  curl http://${HOST}:${boundPort}/metrics`);
   if (directory) console.log(`  npx weirgate --host gateway --directory ${directory} top requests`);
+  console.log(`\nEdit ${policyFile} to change the limits.`);
   // Not `once`: under npm, Ctrl-C arrives twice, and the second must not cut the drain short.
   await new Promise((resolve) => {
     onSignal = resolve;
@@ -100,12 +101,11 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => onSignal())
 process.on('exit', clearUp);
 
 const directory = flags.threads ? '' : makeHostDirectory();
-// The demonstration checks exact totals, so there the limit in flight stands still.
-Object.assign(process.env, {
-  GATEWAY_DIRECTORY: directory,
-  GATEWAY_STATE: stateDirectory,
-  GATEWAY_ADAPTIVE: flags.serve,
-});
+// A copy, to be edited. The demonstration checks exact totals, so there the limit in flight stands still.
+const policyFile = join(stateDirectory, 'limits.yaml');
+const policyText = readFileSync(new URL('limits.yaml', import.meta.url), 'utf8');
+writeFileSync(policyFile, policyText.replace('adaptive: true', `adaptive: ${flags.serve}`));
+Object.assign(process.env, { GATEWAY_POLICY: policyFile, GATEWAY_DIRECTORY: directory, GATEWAY_STATE: stateDirectory });
 // Threads inherit their limiters from this one. Processes need nothing from it.
 if (!directory) await import('./limits.js');
 
@@ -119,7 +119,7 @@ const [{ engine }] = fleet.members;
 console.log(`Engine: ${engine}. Worker ${directory ? 'processes' : 'threads'}: ${count}, on ${urls.join(' and ')}\n`);
 
 if (flags.serve) await serve(urls[0]);
-else if (!(await runDemo(HOST, fleet, upstream, directory))) process.exitCode = 1;
+else if (!(await runDemo(HOST, fleet, upstream, directory, policyFile))) process.exitCode = 1;
 
 await fleet.drain();
 upstream.server.closeAllConnections();

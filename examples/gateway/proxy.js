@@ -25,8 +25,8 @@ function upstreamHeaders({ headers, socket, httpVersion }, workerName) {
   };
 }
 
-/** `onOverload` hears of each request that the upstream refused as too much, or let time out. */
-export function createProxy({ host, port }, workerName, onOverload = () => {}) {
+/** `onOverload` hears of each request that the upstream refused as too much, or let time out, and `onAnswer` of each answer. */
+export function createProxy({ host, port }, workerName, { onOverload = () => {}, onAnswer = () => {} } = {}) {
   const agent = new Agent({ keepAlive: true, timeout: UPSTREAM_TIMEOUT_MS });
 
   return (request, response) => {
@@ -36,6 +36,7 @@ export function createProxy({ host, port }, workerName, onOverload = () => {}) {
     let failureStatus = 502;
     outgoing.on('response', (answer) => {
       if ([429, 503].includes(answer.statusCode)) onOverload(request);
+      onAnswer(request, answer);
       response.writeHead(answer.statusCode, endToEnd(answer.headers));
       if (socket.destroyed) {
         // The client has left. Ending the response is what gives its permits back.

@@ -3,6 +3,7 @@
 import type { Eventually } from '../model/eventually.js';
 import type { Callback } from '../rules/callbacks.js';
 import type { RuleCharge, Subject } from '../rules/charges.js';
+import type { RequestLine } from '../rules/policy.js';
 import { chosenKey } from './addresses/client-key.js';
 import type { Origin, ProxySetting } from './addresses/finder.js';
 import type { Settings } from './options.js';
@@ -39,7 +40,7 @@ export interface EndListener {
   onClientLeft(): void;
 }
 
-export abstract class Exchange<Request extends object = object> implements Subject, Origin, HeaderTarget {
+export abstract class Exchange<Request extends object = object> implements Subject, RequestLine, Origin, HeaderTarget {
   readonly settings: Settings;
   /** The framework's own, for callbacks. */
   readonly request: Request;
@@ -85,6 +86,8 @@ export abstract class Exchange<Request extends object = object> implements Subje
   }
 
   abstract get response(): unknown;
+  abstract get method(): string | undefined;
+  abstract get target(): string | undefined;
   abstract get socket(): object | undefined;
   abstract get peerAddress(): string | undefined;
   abstract get frameworkAddress(): string | undefined;

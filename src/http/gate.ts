@@ -6,6 +6,7 @@ import { andThen, type Eventually } from '../model/eventually.js';
 import { admit } from '../rules/admit.js';
 import { adopt } from '../rules/callbacks.js';
 import { chargesOf, type RuleCharge } from '../rules/charges.js';
+import type { PolicyCore } from '../rules/policy.js';
 import { isEstimate } from '../rules/settling.js';
 import { Ending } from './ending.js';
 import { type Exchange, exchangesUpTo } from './exchange.js';
@@ -14,6 +15,8 @@ import { findNextRoom, isUsedUp } from './response/quota.js';
 
 /** `'abandon'` needs no answer: its client has left, or it has had one. */
 export type Verdict = 'pass' | 'refuse' | 'abandon';
+
+const NO_FACTS = {};
 
 /** No handler will end the response, so what an earlier middleware holds for one goes back now. */
 function abandon(exchange: Exchange): Verdict {
@@ -33,9 +36,27 @@ function isHeldUntilTheEnd(charge: RuleCharge): boolean {
   return charge.account.store.holdsPermits || isEstimate(charge);
 }
 
+function wouldRefuse({ answer }: RuleCharge): boolean {
+  return answer?.cause !== undefined;
+}
+
+/** Tells `onDenied` of the policy's limits in shadow. The grant is allowed, and names them. */
+function reportShadows(exchange: Exchange): Eventually<Verdict> {
+  const deniedBy = exchange.charges.filter(wouldRefuse).map(({ account }) => account.store.spec.name);
+  const grant = Object.assign(grantOn([exchange]), { deniedBy });
+  return andThen(adopt(exchange.settings.onDenied?.(exchange.request, grant)), () => finishPassing(exchange));
+}
+
 function pass(exchange: Exchange): Eventually<Verdict> {
-  const { charges } = exchange;
+  const { charges, settings } = exchange;
   if (charges.some(isHeldUntilTheEnd)) exchange.watchEnd(new Ending(exchange));
+  return settings.onDenied !== undefined && charges.some(wouldRefuse)
+    ? reportShadows(exchange)
+    : finishPassing(exchange);
+}
+
+function finishPassing(exchange: Exchange): Eventually<Verdict> {
+  const { charges } = exchange;
   return charges.some(isUsedUp) ? andThen(findNextRoom(exchange), () => 'pass') : 'pass';
 }
 
@@ -82,10 +103,23 @@ function shedOrApplyRules(exchange: Exchange, priority: number): Eventually<Verd
     : applyRules(exchange, priority, sheds);
 }
 
+function chargesUnder(exchange: Exchange, facts: unknown): Eventually<RuleCharge[]> {
+  const { rules, policy } = exchange.settings;
+  const own = (policy as PolicyCore).chargesFor(facts, exchange);
+  return rules.length === 0 ? own : andThen(chargesOf(rules, exchange), (more) => own.concat(more));
+}
+
+function chargesWithPolicy(exchange: Exchange): Eventually<RuleCharge[]> {
+  const { facts } = exchange.settings;
+  const given = facts === undefined ? NO_FACTS : adopt(facts(exchange.request));
+  return given instanceof Promise ? given.then(chargesUnder.bind(undefined, exchange)) : chargesUnder(exchange, given);
+}
+
 function applyRules(exchange: Exchange, priority: number, isShed: boolean): Eventually<Verdict> {
   exchange.isShed = isShed;
   if (isShed) return deny(exchange);
-  const charges = chargesOf(exchange.settings.rules, exchange);
+  const { rules, policy } = exchange.settings;
+  const charges = policy === undefined ? chargesOf(rules, exchange) : chargesWithPolicy(exchange);
   if (charges instanceof Promise) return charges.then(charge.bind(undefined, exchange, priority));
   return charge(exchange, priority, charges);
 }

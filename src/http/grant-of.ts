@@ -2,12 +2,19 @@
 import { isAnswered } from '../admission/charge.js';
 import { ClaimsGrant, releasePermits } from '../admission/claims/grant.js';
 import { decisionOf } from '../admission/results.js';
-import { invalidArgument, parseActualCost } from '../model/input.js';
+import { invalidArgument } from '../model/input.js';
 import { type Exchange, exchangesOn } from './exchange.js';
 import type { RequestGrant } from './types.js';
 
 export function grantOn(exchanges: readonly Exchange[]): ClaimsGrant {
-  const grant = new ClaimsGrant(exchanges.flatMap(({ charges }) => charges));
+  // A name may be that of a rule that does not apply to this request, as on a plan with no limit.
+  const mayLackNames = exchanges.some(
+    ({ settings, charges }) => settings.policy || charges.length < settings.rules.length,
+  );
+  const grant = new ClaimsGrant(
+    exchanges.flatMap(({ charges }) => charges),
+    mayLackNames,
+  );
   if (!exchanges.some(({ isShed }) => isShed)) return grant;
   return Object.assign(grant, { allowed: false, deniedBy: [...grant.deniedBy, 'maxLoopDelay'] });
 }
@@ -25,18 +32,14 @@ export function grantOf(request: object): RequestGrant | undefined {
   const exchanges = exchangesOn(request);
   const charges = exchanges.flatMap((exchange) => exchange.charges).filter(isAnswered);
   const grant = grantOn(exchanges);
-  if (charges.length === 0 && grant.allowed) return undefined;
-  const hasSkippedRule = exchanges.some(({ settings, charges }) => charges.length < settings.rules.length);
+  const hasPolicy = exchanges.some(({ settings }) => settings.policy);
+  if (charges.length === 0 && grant.allowed && !hasPolicy) return undefined;
   return {
     allowed: grant.allowed,
     deniedBy: grant.deniedBy,
     retryAfterMs: grant.retryAfterMs,
     reservations: charges.map((charge) => ({ name: charge.account.store.spec.name, ...decisionOf(charge) })),
-    settle(name, actualCost) {
-      // The name may be that of a rule that does not apply to this request, as on a plan with no limit.
-      const isSkipped = hasSkippedRule && !charges.some(({ account }) => account.store.spec.name === name);
-      return isSkipped ? void parseActualCost(actualCost) : grant.settle(name, actualCost);
-    },
+    settle: grant.settle,
     release: () => releasePermits(charges, false),
     overloaded: () => releasePermits(charges, true),
     get signal() {

@@ -1,8 +1,9 @@
 // From the options of `rateLimit` to checked settings.
 import { parseTenant, parseWeight } from '../admission/waiting/wait-options.js';
 import { MAX_TIMER_MS } from '../clock/precise.js';
-import { fromBooleanText, invalidOption, parseDuration, parseFlag, parseOptions } from '../model/input.js';
+import { fromBooleanText, invalidOption, kindOf, parseDuration, parseFlag, parseOptions } from '../model/input.js';
 import { type Callback, constantOrCallback, parseCallback } from '../rules/callbacks.js';
+import { type PolicyCore, policyOf } from '../rules/policy.js';
 import { type CheckedRule, parseRules } from '../rules/rules.js';
 import { AddressFinder } from './addresses/finder.js';
 import { HoldTimes } from './hold-times.js';
@@ -11,6 +12,8 @@ import type { HeaderStyle } from './types.js';
 
 export interface Settings {
   readonly rules: readonly CheckedRule[];
+  readonly policy: PolicyCore | undefined;
+  readonly facts: Callback | undefined;
   readonly addresses: AddressFinder;
   readonly headers: readonly HeaderStyle[];
   readonly shadow: boolean;
@@ -27,7 +30,7 @@ export interface Settings {
 }
 
 const OPTIONS = [
-  ...['rules', 'trustProxy', 'ipv6Subnet', 'headers', 'shadow', 'skip', 'onDenied', 'respond'],
+  ...['rules', 'policy', 'facts', 'trustProxy', 'ipv6Subnet', 'headers', 'shadow', 'skip', 'onDenied', 'respond'],
   ...['wait', 'priority', 'tenant', 'weight', 'holdAfterClose', 'maxLoopDelay'],
 ];
 const USAGE =
@@ -46,11 +49,12 @@ function parseHeaders(given: unknown = 'draft-11'): HeaderStyle[] {
 
 /** `ownOptions` are those that the adapter or its framework reads. */
 export function parseSettings(
-  given: { rules?: unknown; maxLoopDelay?: unknown },
+  given: { rules?: unknown; policy?: unknown; maxLoopDelay?: unknown },
   ownOptions: readonly string[] = [],
 ): Settings {
   // First, since a request or an application arrives here when `rateLimit` itself is used as middleware or a plugin.
-  if (given?.rules === undefined && given?.maxLoopDelay === undefined) throw invalidOption('rules', undefined, USAGE);
+  if ((given?.rules ?? given?.policy ?? given?.maxLoopDelay) === undefined)
+    throw invalidOption('rules', undefined, USAGE);
   const options = parseOptions('rateLimit', given, [...OPTIONS, ...ownOptions]);
   const callback = (name: string) => parseCallback(name, options[name]);
   const durationMs = (name: string, leastMs: number) =>
@@ -60,8 +64,13 @@ export function parseSettings(
   const shadow = parseFlag('shadow', options.shadow);
   const waitMs = durationMs('wait', 0);
   const maxLoopDelayMs = durationMs('maxLoopDelay', 1);
+  const policy = policyOf(options.policy);
+  if (policy === undefined && (options.policy ?? options.facts) !== undefined)
+    throw invalidOption('policy', kindOf(options.policy), "the result of loadPolicy, from 'weirgate/policy'");
   return {
     rules: parseRules(options.rules ?? []),
+    policy,
+    facts: callback('facts'),
     addresses: new AddressFinder(options.trustProxy, options.ipv6Subnet),
     headers: parseHeaders(options.headers),
     shadow,

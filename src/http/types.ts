@@ -24,6 +24,10 @@ export type HeaderStyle = 'draft-11' | 'draft-12' | 'draft-6' | 'legacy';
 export type OptionsFor<Request, Response, Respond> = {
   /** All or nothing: a request that one rule refuses is charged to none. */
   rules?: readonly RuleFor<Request, Response>[] | undefined;
+  /** The result of `loadPolicy`. Its limits come before any `rules`, in the same decision. */
+  policy?: { claims(facts: object): unknown } | undefined;
+  /** What the policy is told of a request, besides `ip`, `method` and `path`. */
+  facts?: ((request: Request) => object | PromiseLike<object>) | undefined;
   /** As Express's `trust proxy`. Default: the framework's own `ip`, else the socket's address. */
   trustProxy?: boolean | number | string | readonly string[] | ((address: string, hop: number) => boolean) | undefined;
   /** IPv6 clients are counted by a prefix of this many bits. Default 56. */

@@ -9,6 +9,9 @@ import type { AnyClaim, RemoteGrant } from '../model/remote-types.js';
 import type { Claim, Grant, WaitOptions } from '../model/types.js';
 import { targetOf } from './registry.js';
 
+/** On a policy's claims. A limit that a plan lifts is not among them, and settling it by name is no mistake. */
+export const MAY_LACK_NAMES = Symbol.for('weirgate.mayLackNames');
+
 /** It runs for each request, so the usual input takes the fewest checks. */
 function isPlainClaim(given: unknown): given is Partial<Claim> {
   if ((given as object | undefined)?.constructor !== Object) return false;
@@ -36,8 +39,8 @@ function parseClaims(given: unknown): Charge[] {
   return charges;
 }
 
-function grantFor(charges: readonly Charge[]): ClaimsGrant {
-  return new ClaimsGrant(charges);
+function grantFor(claims: object, charges: readonly Charge[]): ClaimsGrant {
+  return new ClaimsGrant(charges, MAY_LACK_NAMES in claims);
 }
 
 /**
@@ -56,7 +59,7 @@ export function reserveAll(claims: readonly Claim[]): Grant {
   }
   chargeAll(inChargingOrder(charges), true);
   countAll(charges);
-  return grantFor(charges);
+  return grantFor(claims, charges);
 }
 
 /**
@@ -73,7 +76,7 @@ export async function reserveAllAsync(claims: readonly AnyClaim[]): Promise<Remo
   const unasked = charges.filter(({ answer }) => answer === undefined);
   await forAll(unasked, async (charge) => charge.accept(await charge.account.peek(charge.jointCost)));
   countAll(charges);
-  return grantFor(charges);
+  return grantFor(claims, charges);
 }
 
 type JointWaitOptions = Omit<WaitOptions, 'cost'>;
@@ -90,7 +93,8 @@ export function acquireAll(claims: readonly AnyClaim[], options?: JointWaitOptio
   try {
     const wait = parseWait('acquireAll', options);
     const charges = parseClaims(claims);
-    return charges.length === 0 ? Promise.resolve(grantFor([])) : acquireTogether(charges, wait, grantFor);
+    const toGrant = () => grantFor(claims, charges);
+    return charges.length === 0 ? Promise.resolve(toGrant()) : acquireTogether(charges, wait, toGrant);
   } catch (error) {
     return Promise.reject(error);
   }

@@ -68,6 +68,7 @@ export class SharedConcurrencyLimiter extends SharedConcurrencyView implements C
   }
 
   with(numbers: unknown): ConcurrencyView {
+    this.#store.uses.note('views');
     return new SharedConcurrencyView(this.#store, parseView(this.#store, numbers));
   }
 

@@ -31,6 +31,19 @@ export type HostListing = {
   savedAt: Date | undefined;
 };
 
+/** A limiter that a policy has open. With `deletes`, the last to give it back deletes its file. */
+export interface Borrowed {
+  readonly limiter: LocalLimiter;
+  giveBack(deletes: boolean): void;
+}
+
+/** On the result of `host`. Registered, so that a second copy of the package finds it too. */
+export const BORROW = Symbol.for('weirgate.borrow.1');
+export type Borrow = (name: string, create: () => LocalLimiter) => Borrowed;
+
+/** How many policies have each file. One that code has opened too is never given back. */
+const borrowers = new WeakMap<HostFile, number>();
+
 /** By rule folder. They stay open for as long as the thread runs, so that no permit or lock goes with a collection. */
 const opened = new Map<string, HostStore & { limiter: LocalLimiter }>();
 
@@ -60,6 +73,7 @@ provideAttachHost(({ hostFile = '', spec, clock }, engine) => {
   const hosted = inDirectory(ruleFolder, () => unless(['ENOENT'], open) ?? openDeleted(ruleFolder, own, clock));
   if (hosted?.file.path !== hostFile)
     throw hostUnavailable(`The handle's file ${JSON.stringify(hostFile)} has been removed`);
+  borrowers.set(hosted.file, Infinity);
   return opened.has(ruleFolder) ? limiterFor(hosted) : keepOpen(ruleFolder, hosted);
 });
 
@@ -110,6 +124,22 @@ export class HostApp {
       return known.limiter as Limiter;
     }
     const model = checkClock(memoryStoreOf(runCreate(name, create)) as MemoryStore);
+    const { limiter, file } = this.#open(name, model, true);
+    named.set(id, { limiter, file, options: optionsOf(model.handle) });
+    borrowers.set(file, Infinity);
+    return limiter as Limiter;
+  }
+
+  /** As `shared`, for as long as it is needed, and whatever numbers this thread has opened it with before. */
+  borrow(name: string, create: () => LocalLimiter): Borrowed {
+    const hosted = this.#open(name, memoryStoreOf(runCreate(name, create)) as MemoryStore, false);
+    const { limiter, file } = hosted;
+    const count = (change: number) => borrowers.set(file, (borrowers.get(file) ?? 0) + change).get(file);
+    count(1);
+    return { limiter, giveBack: (deletes) => void (count(-1) === 0 && letGo(hosted, deletes)) };
+  }
+
+  #open(name: string, model: MemoryStore, deploysAgain: boolean): HostStore & { limiter: LocalLimiter } {
     return this.#inFolder(() => {
       const ruleName = this.#ruleNameOf(name, model.spec);
       const ruleFolder = join(this.folder, ruleName);
@@ -118,15 +148,13 @@ export class HostApp {
       tidy.tidyAround(ruleFolder, name);
       // It is open already if this thread has attached its handle.
       if (open?.file.isLost === false) {
-        deploy(open, model.limits());
+        if (deploysAgain) deploy(open, model.limits());
         warnOfKeptOptions(open.file, model);
       } else {
         const hosted = openLimiter(ruleFolder, name, model, () => this.state.find(ruleName));
         keepOpen(ruleFolder, hosted, setUpSaving(hosted.store) ?? '');
       }
-      const { limiter, file } = opened.get(ruleFolder) as HostStore & { limiter: Limiter };
-      named.set(id, { limiter, file, options: optionsOf(model.handle) });
-      return limiter;
+      return opened.get(ruleFolder) as HostStore & { limiter: LocalLimiter };
     });
   }
 
@@ -174,6 +202,18 @@ export class HostApp {
       return [...new Set(removed)];
     });
   }
+}
+
+function letGo({ store, file, processes }: HostStore, deletes: boolean): void {
+  if (file.isClosed) return;
+  const ruleFolder = dirname(dirname(file.path));
+  store.close();
+  if (store.saving.folder !== undefined) new Saver(store, store.saving.folder, file).stop();
+  if (deletes && tidy.removeIfUnused(file)) folders.deleteIfEmpty(ruleFolder);
+  if (opened.get(ruleFolder)?.file === file) opened.delete(ruleFolder);
+  store.isGone = true;
+  vacateSeat(file.views, processes.ownerId);
+  file.close({ keepsMemory: true });
 }
 
 /** A limiter that this thread has closed does not count as open. */

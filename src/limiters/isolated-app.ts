@@ -3,9 +3,10 @@ import { getEnvironmentData } from 'node:worker_threads';
 import { parseName } from '../model/input.js';
 import { passToWorkers } from '../model/runtime.js';
 import type { MemoryStore } from '../stores/memory/store.js';
-import { attachHandle, runCreate, sameAsBefore } from './create.js';
-import type { HostListing } from './host-app.js';
+import { attachHandle, optionsOf, runCreate, sameAsBefore } from './create.js';
+import type { Borrowed, HostListing } from './host-app.js';
 import { type LocalLimiter, memoryStoreOf } from './registry.js';
+import { differences, otherOptions } from './same-options.js';
 
 const IS_ISOLATED = 'weirgate:isolates-hosts';
 
@@ -54,6 +55,19 @@ export class IsolatedApp {
       if (inherited === undefined) return limiter as Limiter;
     }
     return sameAsBefore(name, create, limiter) as Limiter;
+  }
+
+  /** It keeps its limiters for as long as the thread runs, and the borrower brings the numbers. */
+  borrow(name: string, create: () => LocalLimiter): Borrowed {
+    const inherited = getEnvironmentData(this.#environmentKey(name));
+    const known = this.#byName.get(name) ?? (inherited === undefined ? undefined : attachHandle(inherited, undefined));
+    if (known === undefined) return { limiter: this.shared(name, create), giveBack() {} };
+    const [own, wanted] = [known, runCreate(name, create)].map((each) =>
+      optionsOf((memoryStoreOf(each) as MemoryStore).handle),
+    );
+    const changed = differences(own, wanted).filter((option) => !['limit', 'capacity', 'maxLimit'].includes(option));
+    if (changed.length > 0) throw otherOptions(name, changed);
+    return { limiter: known, giveBack() {} };
   }
 
   list(): HostListing[] {

@@ -101,6 +101,7 @@ export class SharedRateLimiter extends SharedRateView implements RateLimiter {
   }
 
   with(numbers: unknown): RateView {
+    this.#store.uses.note('views');
     return new SharedRateView(this.#store, parseView(this.#store, numbers));
   }
 
@@ -125,6 +126,7 @@ export class SharedRateLimiter extends SharedRateView implements RateLimiter {
   }
 
   snapshot(): Uint8Array {
+    this.#store.checkSeated();
     return this.#store.engine.snapshot();
   }
 

@@ -31,7 +31,8 @@ const collected = new FinalizationRegistry<string>((key) => {
 });
 
 export function findAttached(id: string, engineName: string): LocalLimiter | undefined {
-  return byHandle.get(`${id}:${engineName}`)?.deref();
+  const limiter = byHandle.get(`${id}:${engineName}`)?.deref();
+  return memoryStoreOf(limiter)?.isGone ? undefined : limiter;
 }
 
 /** So that attaching again, as a pool's task may each time, is cheap and finds the same queue of waiters. */

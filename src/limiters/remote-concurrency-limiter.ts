@@ -39,9 +39,9 @@ class RedisConcurrencyView implements RemoteConcurrencyView {
   }
 
   async inFlight(key?: Key): Promise<number> {
-    const used = await this.#store.account(key, this.#view).used();
-    if (used === undefined) throw this.#store.remote.unavailable();
-    return used;
+    const state = await this.#store.account(key, this.#view).state();
+    if (state === undefined) throw this.#store.remote.unavailable();
+    return state.used;
   }
 }
 

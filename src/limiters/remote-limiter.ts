@@ -94,6 +94,7 @@ export class RedisLimiter extends RedisView implements RemoteLimiter {
   }
 
   with(numbers: unknown): RemoteView {
+    this.#store.local.uses.note('views');
     return new RedisView(this.#store, parseView(this.#store, numbers));
   }
 

@@ -43,7 +43,7 @@ export function shared<Limiter extends RateLimiter | ConcurrencyLimiter>(
 }
 
 /** It throws only when it is used, since it may yet be given to `withRedis`. */
-function markIfInCluster(store: MemoryStore): void {
+export function markIfInCluster(store: MemoryStore): void {
   // Only a forked process has `send`, so no other loads node:cluster.
   if (!process.send || !(process.getBuiltinModule('node:cluster') as unknown as Cluster).isWorker) return;
   const multiplies = store.handle.hostFile === undefined && store.gauge('redisUsers') === 0;

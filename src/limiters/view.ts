@@ -10,7 +10,7 @@ import { parseCapacity, parseChangedLimit } from './options.js';
 const LEAST_UNIX_SECONDS = 1e9;
 const THIRTY_YEARS_MS = 30 * 365 * DAY_MS;
 
-function parseResetAt(given: unknown, { clock }: Store): number | undefined {
+export function parseResetAt(given: unknown, { clock }: Store): number | undefined {
   if (given === undefined || given === null) return undefined;
   const timeMs = isDate(given) ? given.getTime() : fromDigits(given);
   if (typeof timeMs !== 'number' || !(timeMs >= 0 && timeMs <= MAX_TIME_MS)) {

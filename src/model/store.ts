@@ -161,6 +161,8 @@ export interface Store {
   readonly remote: { readonly timeoutMs: number; unavailable(): LimiterError } | undefined;
   readonly isClosed: boolean;
   readonly holdsPermits: boolean;
+  /** It refuses nobody. An answer that has a cause would have been a refusal. */
+  readonly isShadow?: true;
 
   /** Throws on what is not a key. */
   account(key: unknown, view: View | undefined): Account;

@@ -1,11 +1,11 @@
 #!/usr/bin/env node
 import { EXIT, failureOf } from './command/failure.js';
 import { run } from './command/run.js';
-import { printable } from './command/text.js';
+import { printable, withoutPasswords } from './command/text.js';
 
 function fail(error: unknown): void {
   const { message, exitCode } = failureOf(error);
-  process.stderr.write(`weirgate: ${printable(message)}\n`);
+  process.stderr.write(`weirgate: ${printable(withoutPasswords(message))}\n`);
   process.exitCode = exitCode;
 }
 
@@ -18,4 +18,9 @@ process.stderr.on('error', () => {});
 // A handler runs only between steps, so no file is left half written.
 process.on('SIGINT', () => process.exit(EXIT.interrupted));
 
-run(process.argv.slice(2)).catch(fail);
+/** A connection to Redis would keep the process alive. What was written goes out first. */
+function exit(): void {
+  process.stdout.write('', () => process.stderr.write('', () => process.exit()));
+}
+
+run(process.argv.slice(2)).catch(fail).then(exit);

@@ -1,23 +1,25 @@
 // What is measured, and under which names. Both libraries are served from this one list.
+import { basename } from 'node:path';
 import { targetOf } from '../limiters/registry.js';
 import { invalidArgument } from '../model/input.js';
 import type { RemoteStats } from '../model/remote-types.js';
 import type { Store } from '../model/store.js';
 import type { Stats } from '../model/types.js';
+import { type PolicyCore, policyOf } from '../rules/policy.js';
 import type { MemoryStore } from '../stores/memory/store.js';
 import type { RedisStore } from '../stores/redis/store.js';
 
 /** Whom a figure covers. All processes of a machine report the same `host` figure. */
 type Scope = 'host' | 'process';
 
-/** Undefined for a limiter that is not saved. */
-type Saving = { savedAtSeconds: number | undefined; saveFailures: number | undefined };
+type Gauge = 'permits' | 'waiters' | 'limit' | 'savedAtSeconds' | 'saveFailures' | 'isCurrent' | 'failedReloads';
 
 export interface Reading {
-  readonly limiter: string;
+  /** What it is of. */
+  readonly label: { limiter: string } | { policy: string };
   readonly stats: Partial<Stats & RemoteStats>;
   readonly statsScope: Scope;
-  readonly gauges: { permits: number | undefined; waiters: number; limit: number } & Saving;
+  readonly gauges: Partial<Record<Gauge, number | boolean | undefined>>;
   readonly gaugesScope: Scope;
 }
 
@@ -129,9 +131,30 @@ export const METRICS: readonly Metric[] = [
     help: 'Times that the counts could not be saved to disk.',
     fields: ['saveFailures'],
   },
+  {
+    prometheus: 'weirgate_policy_current',
+    openTelemetry: 'weirgate.policy.current',
+    kind: 'gauge',
+    unit: '{status}',
+    help: '0 while an earlier policy stays in force because its file cannot, else 1.',
+    fields: ['isCurrent'],
+  },
+  {
+    prometheus: 'weirgate_policy_reload_failures_total',
+    openTelemetry: 'weirgate.policy.reload_failures',
+    kind: 'counter',
+    unit: '{reload}',
+    help: 'Changes of the file that could not be put in force.',
+    fields: ['failedReloads'],
+  },
 ];
 
-export function read(store: Store): Reading {
+function readPolicy({ path, isCurrent, failedReloads }: PolicyCore): Reading {
+  const gauges = { isCurrent, failedReloads };
+  return { label: { policy: basename(path) }, stats: {}, statsScope: 'process', gauges, gaugesScope: 'process' };
+}
+
+function read(store: Store): Reading {
   const remote = store.remote && (store as RedisStore);
   const local = remote?.local ?? (store as MemoryStore);
   const scope = local.handle.hostFile === undefined ? 'process' : 'host';
@@ -141,7 +164,7 @@ export function read(store: Store): Reading {
   const savedAtSeconds = savedAtMs && savedAtMs / 1000;
   const saveFailures = folder !== undefined && lastsMs > 0 ? failures : undefined;
   return {
-    limiter: store.spec.name,
+    label: { limiter: store.spec.name },
     stats,
     statsScope: remote ? 'process' : scope,
     gauges: { permits, waiters: local.gauge('waiters'), limit: stats.limit, savedAtSeconds, saveFailures },
@@ -150,18 +173,18 @@ export function read(store: Store): Reading {
 }
 
 export interface Sample {
-  labels: { limiter: string; scope: Scope; result?: string };
+  labels: { limiter?: string; policy?: string; scope: Scope; result?: string };
   value: number;
 }
 
 /** A limiter that has no such figure gives no sample. */
 export function samplesOf({ fields }: Metric, readings: readonly Reading[]): Sample[] {
-  return readings.flatMap(({ limiter, stats, statsScope, gauges, gaugesScope }) =>
+  return readings.flatMap(({ label, stats, statsScope, gauges, gaugesScope }) =>
     fields.flatMap((field) => {
       const isGauge = field in gauges;
       const value = isGauge ? gauges[field as keyof typeof gauges] : stats[field as keyof typeof stats];
       const labels = {
-        limiter,
+        ...label,
         scope: isGauge ? gaugesScope : statsScope,
         ...(fields.length > 1 && { result: field }),
       };
@@ -170,40 +193,48 @@ export function samplesOf({ fields }: Metric, readings: readonly Reading[]): Sam
   );
 }
 
+/** A policy's limiters come and go. */
+type Source = Store | PolicyCore;
+
+function storesOf(sources: readonly Source[]): Store[] {
+  return sources.flatMap((source) => ('stores' in source ? source.stores : source));
+}
+
+function parseSource(given: unknown): Source {
+  const target = targetOf(given);
+  const source = policyOf(given) ?? (target?.view === undefined ? target?.store : undefined);
+  if (source !== undefined) return source;
+  throw invalidArgument('limiter', given, 'a limiter that is no view, a policy, or an array of them');
+}
+
 /** The limiters that one registry or meter reports. Several calls can add to it, and each can be undone. */
 export class Reported {
-  readonly #calls = new Set<readonly Store[]>();
+  readonly #calls = new Set<readonly Source[]>();
 
   get isEmpty(): boolean {
     return this.#calls.size === 0;
   }
 
-  #byName(stores: readonly Store[]): Store[] {
-    const byName = new Map<string, Store>();
-    for (const store of stores) {
-      const { name } = store.spec;
-      if ((byName.get(name)?.id ?? store.id) !== store.id) {
-        throw invalidArgument('name of a limiter', name, 'one that no other has, since it labels the metrics');
-      }
-      byName.set(name, store);
-    }
-    return [...byName.values()];
-  }
-
   /** Returns a way to take them out again. */
   add(limiters: unknown): () => void {
     const isList = typeof limiters === 'object' && limiters !== null && Symbol.iterator in limiters;
-    const stores = (isList ? [...(limiters as Iterable<unknown>)] : [limiters]).map((limiter) => {
-      const target = targetOf(limiter);
-      if (target !== undefined && target.view === undefined) return target.store;
-      throw invalidArgument('limiter', limiter, 'a limiter that is no view, or an array of them');
-    });
-    this.#byName([...this.#calls, stores].flat());
-    this.#calls.add(stores);
-    return () => void this.#calls.delete(stores);
+    const sources = (isList ? [...(limiters as Iterable<unknown>)] : [limiters]).map(parseSource);
+    const ids = new Map<string, string>();
+    for (const { spec, id } of storesOf([...this.#calls, sources].flat())) {
+      if ((ids.get(spec.name) ?? id) !== id)
+        throw invalidArgument('name of a limiter', spec.name, 'one that no other has, since it labels the metrics');
+      ids.set(spec.name, id);
+    }
+    this.#calls.add(sources);
+    return () => void this.#calls.delete(sources);
   }
 
   read(): Reading[] {
-    return this.#byName([...this.#calls].flat()).map(read);
+    const sources = [...this.#calls].flat();
+    const stores = new Map(storesOf(sources).map((store) => [store.spec.name, store]));
+    const policies = new Map(
+      sources.flatMap((each) => ('stores' in each ? [[basename(each.path), each] as const] : [])),
+    );
+    return [...[...stores.values()].map(read), ...[...policies.values()].map(readPolicy)];
   }
 }

@@ -19,6 +19,13 @@ const FACTORIES = {
   gauge: 'createObservableGauge',
 } as const;
 
+const ATTRIBUTES = {
+  limiter: 'weirgate.limiter.name',
+  policy: 'weirgate.policy.name',
+  scope: 'weirgate.scope',
+  result: 'weirgate.result',
+};
+
 const observed = new WeakMap<Meter, { reported: Reported; stop(): void }>();
 
 function start(meter: Meter, reported: Reported): () => void {
@@ -29,9 +36,11 @@ function start(meter: Meter, reported: Reported): () => void {
     const readings = reported.read();
     METRICS.forEach((metric, index) => {
       for (const { labels, value } of samplesOf(metric, readings)) {
-        const attributes = { 'weirgate.limiter.name': labels.limiter, 'weirgate.scope': labels.scope };
-        const result = labels.result === undefined ? undefined : { 'weirgate.result': labels.result };
-        observer.observe(instruments[index], value, { ...attributes, ...result });
+        const attributes = Object.entries(labels).map(([label, text]) => [
+          ATTRIBUTES[label as keyof typeof labels],
+          text,
+        ]);
+        observer.observe(instruments[index], value, Object.fromEntries(attributes));
       }
     });
   }

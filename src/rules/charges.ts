@@ -5,7 +5,7 @@ import { targetOf } from '../limiters/registry.js';
 import { ALGORITHMS } from '../model/algorithms.js';
 import type { Eventually } from '../model/eventually.js';
 import { invalidArgument, kindOf, parseCost } from '../model/input.js';
-import type { Target } from '../model/store.js';
+import type { Account, Target } from '../model/store.js';
 import type { Key } from '../model/types.js';
 import { adopt, type Callback } from './callbacks.js';
 import { type CheckedRule, checkFit } from './rules.js';
@@ -22,12 +22,14 @@ export interface Subject {
 
 export type RuleCharge = Charge<CheckedRule>;
 
-function withCost(rule: CheckedRule, subject: Subject, target: Target, key: unknown, cost: unknown): RuleCharge {
-  const account = target.store.account(key ?? subject.defaultKey(), target.view);
+export function chargeFor(rule: CheckedRule, account: Account, cost: number): RuleCharge {
   // Under views a bucket's rate can change, and then only its history tells what may be refunded.
-  const hasSteadyRate = target.view === undefined || ALGORITHMS[target.store.spec.kind].frees !== 'evenly';
-  const isFinal = rule.cost === undefined && rule.settle === undefined && hasSteadyRate;
-  return new Charge(account, parseCost(cost ?? undefined), isFinal, rule);
+  const hasSteadyRate = account.view === undefined || ALGORITHMS[account.store.spec.kind].frees !== 'evenly';
+  return new Charge(account, cost, rule.cost === undefined && rule.settle === undefined && hasSteadyRate, rule);
+}
+
+function withCost(rule: CheckedRule, subject: Subject, target: Target, key: unknown, cost: unknown): RuleCharge {
+  return chargeFor(rule, target.store.account(key ?? subject.defaultKey(), target.view), parseCost(cost ?? undefined));
 }
 
 function withKey(rule: CheckedRule, subject: Subject, target: Target, key: unknown): Eventually<RuleCharge> {

@@ -26,6 +26,7 @@ const EXPORTS = {
   'weirgate/http': ['clientKey', 'grantOf', 'rateLimit'],
   'weirgate/nest': ['WeirgateThrottlerStorage'],
   'weirgate/metrics': ['toOpenTelemetry', 'toPrometheus'],
+  'weirgate/policy': ['loadPolicy'],
   'weirgate/redis': ['reserveAllAsync', 'withRedis'],
   'weirgate/testing': ['isolateHosts', 'resetAll'],
 };
@@ -36,5 +37,7 @@ it.each(Object.entries(EXPORTS))('%s exports its names and no others', async (en
 
 it('has these entry points and no others', () => {
   const entries = Object.keys(manifest.exports).map((path) => path.replace('.', 'weirgate'));
-  expect(entries.sort()).toEqual([...Object.keys(EXPORTS), 'weirgate/package.json'].sort());
+  expect(entries.sort()).toEqual(
+    [...Object.keys(EXPORTS), 'weirgate/package.json', 'weirgate/policy.schema.json'].sort(),
+  );
 });

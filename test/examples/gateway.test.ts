@@ -6,8 +6,8 @@ import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { LIMITS } from '../../examples/gateway/demo.js';
 import { createProxy } from '../../examples/gateway/proxy.js';
-import { LIMITS } from '../../examples/gateway/settings.js';
 import { hasHost } from '../host/machine.js';
 import { eventually, get, items } from '../http/client.js';
 import { listen } from '../http/frameworks.js';
@@ -20,7 +20,7 @@ const poll = <T>(read: () => Promise<T>) => expect.poll(read, { timeout: 20_000,
 
 function expectExact(stdout: string, rows: number): void {
   expect(stdout).toMatch(/Killed worker-\d in mid-load. It held [1-9]\d* of 32 permits/);
-  expect(stdout).toMatch(/global: everyone.* 1000 \/ 520 +1000 +exact/);
+  expect(stdout).toMatch(/global: everyone.* 1000 \/ 560 +1000 +exact/);
   expect(stdout.match(/ exact$/gm)).toHaveLength(rows);
 }
 
@@ -37,8 +37,8 @@ test('without host limiters it says so and runs as threads, and a wrong total fa
   const noHost = preload("Object.defineProperty(process, 'arch', { value: 'mips' })");
   const oneTooMany = preload(`
     import { isMainThread } from 'node:worker_threads';
-    import { tenants } from '${new URL('../../examples/gateway/settings.js', import.meta.url)}';
-    if (isMainThread) tenants.get('carol').requestsPerMinute--;`);
+    import { LIMITS } from '${new URL('../../examples/gateway/demo.js', import.meta.url)}';
+    if (isMainThread) LIMITS.carol--;`);
   const { code, stdout } = await run(noHost, oneTooMany, MAIN).catch((error) => error);
   expect(stdout).toMatch(/^Running as threads instead: .*64-bit Linux.*\nEngine: wasm. Worker threads: 2/);
   expect(stdout).toMatch(/pro plan: carol.* 250 \/ 110 +249 +WRONG/);

@@ -1,18 +1,21 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import manifest from '../../package.json';
 import { machine } from '../host/machine.js';
 
-export function start(args: string[]) {
-  const child = spawn(process.execPath, [manifest.bin.weirgate, ...args], { stdio: ['ignore', 'pipe', 'pipe'] });
+export function start(args: string[], { input = '', env = {}, cwd = undefined } = {}) {
+  const options = { env: { ...process.env, REDIS_URL: '', ...env }, cwd };
+  const child = spawn(process.execPath, [resolve(manifest.bin.weirgate), ...args], options);
+  child.stdin.on('error', () => {}).end(input);
   onTestFinished(() => void child.kill('SIGKILL'));
   return child;
 }
 
-export async function runCommand(args: string[]) {
-  const child = start(args);
+export async function runCommand(args: string[], options = {}) {
+  const child = start(args, options);
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
   return { code, stdout, stderr };
 }

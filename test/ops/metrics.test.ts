@@ -38,7 +38,7 @@ describe('toPrometheus', () => {
       [`weirgate_limit{${labels}}`]: 2,
     });
     const types = [...text.matchAll(/^# TYPE (\w+) (\w+)$/gm)];
-    expect(types).toHaveLength(12);
+    expect(types).toHaveLength(14);
     for (const [, name, type] of types) expect(type).toBe(name.endsWith('_total') ? 'counter' : 'gauge');
   });
 

@@ -102,6 +102,8 @@ const TYPES = {
   ],
   './http': ['Rule', ...ADAPTER_TYPES],
   './fastify': ['Rule', ...ADAPTER_TYPES],
+  './fetch': ['RequestGrant', 'Rule'],
+  './policy': ['Policy'],
   './hono': ['Rule', ...ADAPTER_TYPES],
   './koa': ADAPTER_TYPES,
   './redis': ['RemoteLimiter', 'RemoteConcurrencyLimiter', 'RemoteGrant', 'RemotePermit', 'RemoteStats'],

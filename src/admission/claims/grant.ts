@@ -29,10 +29,16 @@ export function releasePermits(charges: readonly Charge[], wasOverloaded?: boole
 }
 
 /** Throws unless the name is that of exactly one limiter among the charges, and of a rate limiter. */
-export function settleByName(charges: readonly Charge[], name: unknown, actualCost: unknown): void | Promise<void> {
+function settleByName(
+  charges: readonly Charge[],
+  name: unknown,
+  actualCost: unknown,
+  mayLack: boolean,
+): void | Promise<void> {
   const cost = parseActualCost(actualCost);
   const named = charges.filter(({ account }) => account.store.spec.name === name);
   const store = named[0]?.account.store;
+  if (store === undefined && mayLack) return;
   if (store === undefined || store.holdsPermits || named.some(({ account }) => account.store.id !== store.id)) {
     const stores = new Set(charges.map(({ account }) => account.store));
     const names = [...stores].flatMap(({ spec, holdsPermits }) => (holdsPermits ? [] : JSON.stringify(spec.name)));
@@ -48,12 +54,15 @@ export class ClaimsGrant implements RemoteGrant {
   deniedBy: string[] = [];
   retryAfterMs = 0;
   readonly #charges: readonly Charge[];
+  readonly #mayLackNames: boolean;
   #isOver = false;
   #reservations: Reservation[] | undefined;
   #signal: AbortSignal | undefined;
 
-  constructor(charges: readonly Charge[]) {
+  /** With `mayLackNames`, settling a name that is not among the charges does nothing. */
+  constructor(charges: readonly Charge[], mayLackNames = false) {
     this.#charges = charges;
+    this.#mayLackNames = mayLackNames;
     this.allowed = !isAnyRefused(charges);
     if (this.allowed) return;
     this.deniedBy = refusalsOf(charges).map(({ account }) => account.store.spec.name);
@@ -73,7 +82,7 @@ export class ClaimsGrant implements RemoteGrant {
   // Closures, so that `response.on('close', grant.release)` works.
 
   get settle(): RemoteGrant['settle'] {
-    return (name, actualCost) => settleByName(this.#charges, name, actualCost);
+    return (name, actualCost) => settleByName(this.#charges, name, actualCost, this.#mayLackNames);
   }
 
   readonly release = (): void => {

@@ -7,6 +7,8 @@ import { holdingBack, isDisconnected, type NodeSocket, offSocketClose, onSocketC
 
 export interface NodeRequest {
   readonly headers: object;
+  readonly method?: string | undefined;
+  readonly url?: string | undefined;
   /** Express's. */
   readonly app?: { get?(setting: string): unknown };
   /** Null once the request's body has been abandoned half-read. `client` stays. */
@@ -48,6 +50,15 @@ export class NodeExchange<Request extends object = object, Response = unknown> e
 
   get response(): Response {
     return this.#response;
+  }
+
+  get method(): string | undefined {
+    return this.incoming.method;
+  }
+
+  /** A mounted app sees only its own part of `url`. */
+  get target(): string | undefined {
+    return (this.request as { originalUrl?: string }).originalUrl ?? this.incoming.url;
   }
 
   get peerAddress(): string | undefined {

@@ -1,6 +1,6 @@
 // A server's 'upgrade' event, which has a bare socket and no response.
 
-import { STATUS_CODES } from 'node:http';
+import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { clearTimeout, setTimeout } from '../../clock/timers.js';
@@ -12,7 +12,9 @@ import { isDisconnected, type NodeSocket, offSocketClose, onSocketClose } from '
 
 const LONGEST_UNANSWERED_MS = 30_000;
 
-class UpgradeExchange extends Exchange<{ headers: object }> {
+type UpgradeRequest = Pick<IncomingMessage, 'headers' | 'method' | 'url'>;
+
+class UpgradeExchange extends Exchange<UpgradeRequest> {
   readonly response = undefined;
   readonly socket: Duplex & NodeSocket;
   readonly frameworkAddress = undefined;
@@ -20,9 +22,17 @@ class UpgradeExchange extends Exchange<{ headers: object }> {
   readonly proxySetting = OWN_PROXY_SETTING;
   readonly headers = new Map<string, [name: string, value: string]>();
 
-  constructor(settings: Settings, request: { headers: object }, socket: Duplex) {
+  constructor(settings: Settings, request: UpgradeRequest, socket: Duplex) {
     super(settings, request);
     this.socket = socket;
+  }
+
+  get method(): string | undefined {
+    return this.request.method;
+  }
+
+  get target(): string | undefined {
+    return this.request.url;
   }
 
   get peerAddress(): string | undefined {
@@ -76,7 +86,7 @@ async function refuse(exchange: UpgradeExchange): Promise<void> {
   socket.end(`${head.join('\r\n')}\r\nConnection: close\r\n\r\n${body}`, () => socket.destroy());
 }
 
-export function runUpgrade(settings: Settings, request: { headers: object }, socket: Duplex, next: Next): void {
+export function runUpgrade(settings: Settings, request: UpgradeRequest, socket: Duplex, next: Next): void {
   const exchange = new UpgradeExchange(settings, request, socket);
   // Node has stopped looking after this socket: an error would end the process, and a hang-up would leave it half open.
   const destroy = () => socket.destroy();

@@ -34,6 +34,14 @@ export abstract class WebExchange<Given extends object> extends Exchange<Given> 
   protected abstract get raw(): Request;
   protected abstract get serverInfo(): ServerInfo | undefined;
 
+  get method(): string {
+    return this.raw.method;
+  }
+
+  get target(): string {
+    return this.raw.url;
+  }
+
   get peerAddress(): string | undefined {
     const info = this.serverInfo;
     const ofBun = () => (info?.server ?? info)?.requestIP?.(this.raw)?.address;

@@ -11,10 +11,11 @@ export const UNKNOWN_WAIT_MS = 1000;
 
 export type AnsweredRule = Answered<CheckedRule>;
 
-/** False if the store was not asked, was down or had no room, so that nothing is known of the key's quota. */
+/** False if the store was not asked, was down, had no room or is in shadow, so that nothing is known of the key's quota. */
 export function knowsQuota(charge: RuleCharge): charge is AnsweredRule {
   const { answer } = charge;
-  return answer !== undefined && answer.cause !== 'full' && answer.fallback !== 'allow' && answer.fallback !== 'deny';
+  if (answer === undefined || charge.account.store.isShadow) return false;
+  return answer.cause !== 'full' && answer.fallback !== 'allow' && answer.fallback !== 'deny';
 }
 
 /** It passed, and the next request would not. */

@@ -10,6 +10,9 @@ const FLAG = { type: 'boolean' } as const;
 const COMMON_OPTIONS = {
   host: TEXT,
   directory: TEXT,
+  policy: TEXT,
+  redis: TEXT,
+  prefix: TEXT,
   json: FLAG,
   help: { ...FLAG, short: 'h' },
   version: FLAG,
@@ -26,6 +29,8 @@ type Operand = 'LIMITER' | 'KEY' | 'DURATION' | 'FILE';
 
 export interface Syntax {
   readonly operands: readonly Operand[];
+  /** Any number of these follow. */
+  readonly rest?: string;
   readonly options?: readonly (keyof typeof OWN_OPTIONS)[];
 }
 
@@ -33,6 +38,7 @@ export interface Request {
   readonly options: Options;
   /** Only those of the command's syntax are set. */
   readonly operands: Record<Operand, string>;
+  readonly rest: readonly string[];
   readonly key: string | undefined;
 }
 
@@ -47,7 +53,7 @@ export function usageError(message: string): Failure {
   return new Failure(EXIT.usage, `${message} See weirgate --help.`);
 }
 
-function keyOfAddress(text: string): string {
+export function keyOfAddress(text: string): string {
   const [, address, bits] = /^(.*?)(?:\/(\d+))?$/s.exec(text) as RegExpExecArray;
   if (bits === undefined ? isIP(bareAddress(address)) : isIPv6(address)) {
     return clientKey(address, bits === undefined ? undefined : Number(bits));
@@ -78,10 +84,12 @@ export function parseRequest(name: string, syntax: Syntax, words: string[], opti
   const stray = Object.keys(options).find((option) => !known.includes(option));
   if (stray !== undefined) throw usageError(`${name} does not take --${stray}.`);
   const expected = syntax.operands.filter((each) => !options[each === 'KEY' ? 'no-key' : 'all']);
-  if (words.length !== expected.length) {
+  if (words.length < expected.length || (words.length > expected.length && syntax.rest === undefined)) {
     const given = words.map(quoted).join(' ') || 'nothing';
-    throw usageError(`${name} takes ${expected.join(' ') || 'nothing more'} here, and was given ${given}.`);
+    throw usageError(
+      `${name} takes ${[...expected, syntax.rest ?? []].flat().join(' ') || 'nothing more'} here, and was given ${given}.`,
+    );
   }
   const operands = Object.fromEntries(expected.map((each, index) => [each, words[index]])) as Request['operands'];
-  return { options, operands, key: keyOf(operands.KEY, options) };
+  return { options, operands, rest: words.slice(expected.length), key: keyOf(operands.KEY, options) };
 }

@@ -38,7 +38,7 @@ export function withStore<T extends object>(app: HostApp, name: string, work: (s
   return result;
 }
 
-/** As far as running processes tell. */
+/** An earlier release tells only while it runs. */
 export function backsRedis(store: MemoryStore): boolean {
-  return store.gauge('redisUsers') > 0;
+  return store.uses.has('redis') || store.gauge('redisUsers') > 0;
 }

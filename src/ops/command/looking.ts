@@ -6,15 +6,7 @@ import type { MemoryStore } from '../../stores/memory/store.js';
 import type { Request } from './arguments.js';
 import { EXIT, Failure } from './failure.js';
 import { backsRedis, noSuchApp, withStore } from './finding.js';
-import { type Column, durationText, keyText, numberText, quoted, table } from './text.js';
-
-export interface Result {
-  /** For `--json`. */
-  readonly data: unknown;
-  readonly text: string;
-  /** For stderr, either way. */
-  readonly note?: string | undefined;
-}
+import { type Column, durationText, keyText, numberText, quoted, type Result, table, windowText } from './text.js';
 
 /** The key comes last, so that its width, which a client chooses, moves no other column. */
 const KEY_COLUMNS: Column<TrackedKey>[] = [
@@ -26,7 +18,9 @@ const KEY_COLUMNS: Column<TrackedKey>[] = [
 export function list(app: HostApp): Result {
   const describe = (store: MemoryStore) => {
     const { bytes: _, ...stats } = store.stats();
-    return { ...stats, track: store.spec.track === true, backsRedis: backsRedis(store) };
+    // Its figures are only those of outages.
+    const unknown = backsRedis(store) && { keys: undefined, allowed: undefined, denied: undefined };
+    return { ...stats, ...unknown, track: store.spec.track === true, backsRedis: backsRedis(store) };
   };
   const rows = app.list().flatMap((listing) => {
     const details = app.visit(listing.name, describe);
@@ -40,7 +34,7 @@ export function list(app: HostApp): Result {
       ['LIMITER', 'left', ({ name }) => quoted(name)],
       ['ALGORITHM', 'left', ({ algorithm }) => algorithm],
       ['LIMIT', 'right', ({ limit }) => numberText(limit)],
-      ['WINDOW', 'right', ({ calendar, windowMs }) => calendar?.unit ?? durationText(windowMs)],
+      ['WINDOW', 'right', windowText],
       ['KEYS', 'right', ({ keys }) => numberText(keys)],
       ['ALLOWED', 'right', ({ allowed }) => numberText(allowed)],
       ['DENIED', 'right', ({ denied }) => numberText(denied)],

@@ -1,29 +1,47 @@
 // Runs one command line, and prints its result.
 import { createRequire } from 'node:module';
 import { sleep } from '../../clock/timers.js';
-import { HostApp } from '../../limiters/host-app.js';
+import type { Eventually } from '../../model/eventually.js';
+import { replay } from '../replay/command.js';
 import { NUMBER_OPTIONS, parseRequest, parseWords, type Request, type Syntax, usageError } from './arguments.js';
-import { describeApps } from './finding.js';
 import { HELP } from './help.js';
 import { block, peek, reset } from './keys.js';
-import { blocked, list, type Result, top } from './looking.js';
+import * as onHost from './looking.js';
+import * as onRedis from './on-redis.js';
+import { HostPlace, hostPlaceOf, type Place, placeOf } from './place.js';
+import { check, usage } from './policies.js';
 import { remove, snapshot, update } from './steering.js';
-import { printable, quoted } from './text.js';
+import { printable, quoted, type Result } from './text.js';
 
 const WATCH_EVERY_MS = 1000;
 /** It leaves the cursor and the screen's mode alone, so however the command ends there is nothing to put back. */
 const CLEAR_SCREEN = '\x1b[H\x1b[J';
 
-const COMMANDS = new Map<string, Syntax & { perform(app: HostApp, request: Request): Result }>([
+type Perform = (place: Place, request: Request) => Eventually<Result>;
+type Command = Syntax & ({ perform: Perform } | { performOnFiles(request: Request): Eventually<Result> });
+
+const list: Perform = (place) => (place instanceof HostPlace ? onHost.list(place.app) : onRedis.list(place));
+const top: Perform = (place, request) =>
+  place instanceof HostPlace ? onHost.top(place.app, request) : onRedis.top(place, request);
+
+function onlyOnHost(name: string, syntax: Syntax, perform: (place: HostPlace, request: Request) => Result) {
+  const command: Command = { ...syntax, perform: (place, request) => perform(hostPlaceOf(place, name), request) };
+  return [name, command] as const;
+}
+
+const COMMANDS = new Map<string, Command>([
+  ['check', { performOnFiles: check, operands: ['FILE'] }],
+  ['replay', { performOnFiles: replay, operands: ['FILE'], rest: 'LOG…' }],
+  ['usage', { perform: usage, operands: [], rest: 'FACT=VALUE…' }],
   ['list', { perform: list, operands: [] }],
   ['top', { perform: top, operands: ['LIMITER'], options: ['count', 'watch'] }],
-  ['blocked', { perform: blocked, operands: ['LIMITER'] }],
+  onlyOnHost('blocked', { operands: ['LIMITER'] }, ({ app }, request) => onHost.blocked(app, request)),
   ['peek', { perform: peek, operands: ['LIMITER', 'KEY'], options: NUMBER_OPTIONS }],
   ['block', { perform: block, operands: ['LIMITER', 'KEY', 'DURATION'] }],
   ['reset', { perform: reset, operands: ['LIMITER', 'KEY'] }],
-  ['update', { perform: update, operands: ['LIMITER'], options: NUMBER_OPTIONS }],
-  ['snapshot', { perform: snapshot, operands: ['LIMITER', 'FILE'] }],
-  ['remove', { perform: remove, operands: ['LIMITER'], options: ['all'] }],
+  onlyOnHost('update', { operands: ['LIMITER'], options: NUMBER_OPTIONS }, ({ app }, request) => update(app, request)),
+  onlyOnHost('snapshot', { operands: ['LIMITER', 'FILE'] }, snapshot),
+  onlyOnHost('remove', { operands: ['LIMITER'], options: ['all'] }, ({ app }, request) => remove(app, request)),
 ]);
 
 function print({ data, text, note }: Result, { options, operands }: Request): void {
@@ -50,11 +68,11 @@ export async function run(args: string[]): Promise<void> {
     throw usageError(`${problem}. The commands are: ${[...COMMANDS.keys()].join(', ')}.`);
   }
   const request = parseRequest(name, command, words, options);
-  const app = new HostApp(options.host || 'unnamed', { directory: options.directory });
-  if (!options.host) throw usageError(`Name the app with --host. ${describeApps(app)}`);
-  print(command.perform(app, request), request);
+  if ('performOnFiles' in command) return print(await command.performOnFiles(request), request);
+  const place = await placeOf(options);
+  print(await command.perform(place, request), request);
   while (options.watch) {
     await sleep(WATCH_EVERY_MS);
-    print(command.perform(app, request), request);
+    print(await command.perform(place, request), request);
   }
 }

@@ -4,17 +4,25 @@ import { lstatSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import type { HostApp } from '../../limiters/host-app.js';
 import { parseUpdate } from '../../limiters/options.js';
 import { ALGORITHMS } from '../../model/algorithms.js';
+import type { RateLimiter } from '../../model/types.js';
 import { numbersOf, type Request, usageError } from './arguments.js';
 import { EXIT, Failure } from './failure.js';
 import { backsRedis, noSuchApp, noSuchLimiter, withStore } from './finding.js';
-import { asRateLimiter, withOwnCounts } from './keys.js';
-import type { Result } from './looking.js';
-import { numberText, quoted } from './text.js';
+import { asRateLimiter } from './keys.js';
+import type { HostPlace } from './place.js';
+import { numberText, quoted, type Result } from './text.js';
+
+const VIEWS_NOTE =
+  'This has no effect on callers that bring their own numbers in a view, as this app does. Change what it gives to with(), ' +
+  'or keep the limits in a policy, whose file has plans and overrides.';
+const REDIS_NOTE = 'Other machines that share this Redis keep their own numbers.';
 
 export function update(app: HostApp, { operands: { LIMITER: name }, options }: Request): Result {
   const given = numbersOf(options);
   if (Object.keys(given).length === 0) throw usageError('update takes --limit, --burst or --capacity.');
   return withStore(app, name, (store) => {
+    if (store.uses.has('policy'))
+      throw new Failure(EXIT.failed, `${quoted(name)} takes its numbers from a policy. Change them in its file.`);
     const { capacityOption } = ALGORITHMS[store.spec.kind];
     const numbers = (): Record<string, number> => ({
       limit: store.limits().limit,
@@ -24,8 +32,9 @@ export function update(app: HostApp, { operands: { LIMITER: name }, options }: R
     store.update(parseUpdate(store.spec, given));
     const after = numbers();
     const changes = Object.keys(after).map((of) => `${of} ${numberText(after[of])} (was ${numberText(before[of])})`);
-    const note = backsRedis(store) ? 'Other machines that share this Redis keep their own numbers.' : undefined;
-    return { data: { name, before, after }, text: `${quoted(name)} has ${changes.join(' and ')}.`, note };
+    const notes = [store.uses.has('views') ? VIEWS_NOTE : [], backsRedis(store) ? REDIS_NOTE : []].flat();
+    const text = `${quoted(name)} has ${changes.join(' and ')}.`;
+    return { data: { name, before, after }, text, note: notes.join(' ') || undefined };
   });
 }
 
@@ -43,12 +52,12 @@ function save(path: string, bytes: Uint8Array): void {
   }
 }
 
-export function snapshot(app: HostApp, { operands: { LIMITER: name, FILE: file }, options }: Request): Result {
+export function snapshot(place: HostPlace, { operands: { LIMITER: name, FILE: file }, options }: Request): Result {
   if (file === '-' && (process.stdout.isTTY || options.json)) {
     throw usageError('A snapshot is bytes, for a file or a pipe. It goes neither to a terminal nor with JSON.');
   }
-  return withOwnCounts(app, name, (store) => {
-    const bytes = asRateLimiter(store, 'snapshot').snapshot();
+  return place.withCounts(name, (store) => {
+    const bytes = (asRateLimiter(store, 'snapshot') as RateLimiter).snapshot();
     if (file === '-') process.stdout.write(bytes);
     else save(file, bytes);
     const text = `Saved ${numberText(bytes.length)} bytes to ${quoted(file)}. Keep it private: it holds the hash's secret.`;

@@ -1,4 +1,5 @@
 // Text for a terminal. Keys come from clients, so nothing that could move the cursor or reorder a line gets through.
+import type { Spec } from '../../model/spec.js';
 import type { TrackedName } from '../../model/types.js';
 
 const UNPRINTABLE = /(?!\n)[\p{C}\p{Zl}\p{Zp}]/gu;
@@ -15,6 +16,11 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, escapeUnits);
 }
 
+/** What was typed is shown in some messages, and a URL may have been put anywhere. */
+export function withoutPasswords(text: string): string {
+  return text.replace(/:\/\/.*@/gs, '://***@');
+}
+
 export function quoted(text: string): string {
   return PLAIN.test(text) ? text : printable(JSON.stringify(text));
 }
@@ -23,8 +29,8 @@ export function keyText({ key, truncated }: TrackedName): string {
   return key === undefined ? '(no key)' : `${quoted(key)}${truncated ? ' (truncated)' : ''}`;
 }
 
-export function numberText(count: number): string {
-  return count.toLocaleString('en-US', { maximumFractionDigits: 0 });
+export function numberText(count: number | undefined): string {
+  return count?.toLocaleString('en-US', { maximumFractionDigits: 0 }) ?? '-';
 }
 
 /** In its two largest units, such as `9m 58s`. */
@@ -37,6 +43,18 @@ export function durationText(durationMs: number): string {
     return count === 0 ? '' : count + unit;
   });
   return parts.join(' ').trim();
+}
+
+export function windowText({ calendar, windowMs }: Pick<Spec, 'calendar' | 'windowMs'>): string {
+  return calendar?.unit ?? durationText(windowMs);
+}
+
+export interface Result {
+  /** For `--json`. */
+  readonly data: unknown;
+  readonly text: string;
+  /** For stderr, either way. */
+  readonly note?: string | undefined;
 }
 
 export type Column<Row> = readonly [title: string, align: 'left' | 'right', cell: (row: Row) => string];

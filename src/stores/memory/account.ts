@@ -24,6 +24,7 @@ export interface AccountStore extends Store {
   readonly engine: Engine;
   readonly watchers: Watchers;
   readonly saving: SavingArea;
+  readonly isGone: boolean;
   /** A key that has only final charges needs no record. */
   readonly packsKeys: boolean;
   /** True if it freed any. Timers do this too, but not in a thread whose event loop never turns. */
@@ -171,6 +172,7 @@ export class MemoryAccount implements LocalAccount {
   }
 
   charge(amount: number): Receipt | undefined {
+    if (this.store.isGone) return undefined;
     const receipt = (this.run(CHARGE | REFUNDABLE, amount) & PASSED) === 0 ? undefined : this.receipt(amount);
     this.notify();
     return receipt;
@@ -179,7 +181,7 @@ export class MemoryAccount implements LocalAccount {
   /** Without a receipt it comes off whatever counts now. */
   refund(amount: number, receipt?: Receipt, held = amount): void {
     const { engine, holdsPermits } = this.store;
-    if (receipt?.era !== undefined && receipt.era !== this.era()) return;
+    if (this.store.isGone || (receipt?.era !== undefined && receipt.era !== this.era())) return;
     // After an `update`, nothing tells how fast a bucket has drained since the charge.
     const isRateKnown = holdsPermits || held === Infinity || receipt?.settings === engine.settingsVersion();
     engine.refund(this, amount, receipt ?? NO_RECEIPT, isRateKnown ? held : 0, this.view);

@@ -18,6 +18,7 @@ import type { HandleData } from './handle.js';
 import { SavingArea } from './saving/area.js';
 import { type Doorbell, Watchers } from './threads/watchers.js';
 import { Tracker } from './tracking/tracker.js';
+import { Uses } from './uses.js';
 import { warnOfEviction, warnOfFullTable } from './warnings.js';
 
 /** What a store needs where other processes share its memory. */
@@ -49,7 +50,10 @@ export class MemoryStore implements AccountStore {
   readonly watchers: Watchers;
   readonly tracker: Tracker | undefined;
   readonly saving: SavingArea;
+  readonly uses: Uses;
   isClosed = false;
+  /** This thread has given up its seat in a host's file, and must not touch it again. */
+  isGone = false;
   /** Its calls bring their own windows, so its own says nothing of how long its keys last. */
   bringsOwnWindows = false;
   /** Each worker of a cluster has its own, and nobody meant that. One that only backs up Redis is right to. */
@@ -75,6 +79,7 @@ export class MemoryStore implements AccountStore {
     this.multipliesByWorker = handle.multipliesByWorker === true;
     this.tracker = handle.spec.track && new Tracker(this.engine, !this.holdsPermits);
     this.saving = new SavingArea(this.engine.views);
+    this.uses = new Uses(this.engine.views);
     this.#processes = processes;
     this.watchers = new Watchers(this.engine.views.ints, processes);
     this.#adaptive = handle.spec.adaptive && new AdaptiveLimit(this, handle.spec.adaptive.min);
@@ -95,6 +100,11 @@ export class MemoryStore implements AccountStore {
   /** Throws if a decision here would admit the limit once for each worker of a cluster. */
   checkShared(): void {
     if (this.multipliesByWorker) throw notSharedInCluster(this.spec);
+    this.checkSeated();
+  }
+
+  checkSeated(): void {
+    if (this.isGone) throw new LimiterError('ERR_CLOSED', `${titleOf(this.spec)} is no longer part of a policy.`);
   }
 
   #decide(verb: number, key: unknown, cost: number, view: View | undefined): Decision {
@@ -157,15 +167,18 @@ export class MemoryStore implements AccountStore {
   }
 
   stats(estimate = false): Stats {
+    this.checkSeated();
     return { ...this.engine.stats({ estimate }), limit: this.limit(undefined) };
   }
 
   update(limits: Partial<Limits>): void {
+    this.checkSeated();
     this.engine.update(limits);
     this.watchers.allChanged();
   }
 
   clear(): void {
+    this.checkSeated();
     this.tracker?.clear();
     this.engine.clear();
     this.#adaptive?.clear();

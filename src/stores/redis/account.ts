@@ -224,11 +224,11 @@ export class RedisAccount implements Account {
     this.#local.notify();
   }
 
-  /** What counts against the key now. Undefined if Redis gave no answer. */
-  async used(): Promise<number | undefined> {
+  /** What counts against the key now, and how long it is blocked. Undefined if Redis gave no answer. */
+  async state(): Promise<Pick<Reply, 'used' | 'blockedMs'> | undefined> {
     const { sender } = this.store;
     const reply = sender.isOverloaded() ? 'backlog' : await sender.run(this.#subject(), VERBS.PEEK, 0);
-    return typeof reply === 'string' ? undefined : reply.used;
+    return typeof reply === 'string' ? undefined : reply;
   }
 
   block(durationMs: number): Promise<boolean> {

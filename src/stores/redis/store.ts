@@ -58,6 +58,7 @@ export class RedisStore implements AccountStore {
     this.holdsPermits = local.holdsPermits;
     local.multipliesByWorker = false;
     local.addTo('redisUsers', 1);
+    local.uses.note('redis');
     sender.tracker = local.tracker;
     this.sender = this.remote = sender;
     this.fallback = new Fallback(local, this.clock, settings, sender.refusals);

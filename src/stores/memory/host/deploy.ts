@@ -87,12 +87,16 @@ function takeBack(hosted: HostStore, own: Limits, ownDigest: bigint): void {
   putInForce(hosted, wasUpdatedSince ? store.limits() : displaced || own, ownDigest);
 }
 
+const hasOpened = new WeakSet<HostFile>();
+
 /** Limits that differ from the last opener's take effect. The same ones do not undo an `update` made since. */
 export function deploy(hosted: HostStore, wanted: Limits): void {
   const { store, file, processes } = hosted;
   const { words, floats } = file.views;
   Atomics.store(words, OPENED_AT >> 3, BigInt(Math.round(monotonicMs() * 1e6)));
   const isKept = isKeptByMainThread(store);
+  if (!isKept && !hasOpened.has(file) && !file.hasLiveOpenerAfter(0)) store.uses.clear();
+  hasOpened.add(file);
   if (!isKept) file.noteOpener(processes.ownerId);
   const limits = limitsWithin(store.spec, wanted);
   const [digest, deployed] = [digestOf(limits), deployedDigest(file)];

@@ -32,6 +32,13 @@ export function redisKey(stem: string, key: Key | undefined): string {
   return `${stem}:%#${createHash('sha256').update(key, 'utf16le').digest('base64url')}`;
 }
 
+/** The key that a name under this stem stands for. Undefined for one that was too long to keep, or that lies beside a key. */
+export function keyIn(stem: string, name: string): string | undefined {
+  const text = name.slice(stem.length + 1);
+  if (/%(?![\da-f]{4})/.test(text)) return undefined;
+  return text.replace(/%([\da-f]{4})/g, (_, unit) => String.fromCharCode(Number.parseInt(unit, 16)));
+}
+
 /** As the Redis Cluster specification has it: keys with one hash tag are in one slot. */
 export function hashTagOf(name: string): string | undefined {
   return /^[^{]*\{([^}]+)\}/.exec(name)?.[1];

@@ -1,0 +1,146 @@
+// A policy in force, and its reloads.
+import { clearInterval, clearTimeout, setInterval, setTimeout } from '../clock/timers.js';
+import { targetOf } from '../limiters/registry.js';
+import { LimiterError } from '../model/errors.js';
+import { afterTestFile } from '../model/runtime.js';
+import type { Store, Target } from '../model/store.js';
+import { raiseWarning } from '../model/warnings.js';
+import type { RuleCharge } from '../rules/charges.js';
+import type { PolicyCore, RequestLine } from '../rules/policy.js';
+import { objectionTo } from './changes.js';
+import { parseDefinition } from './definition.js';
+import { Facts } from './facts.js';
+import { readPolicyText } from './source.js';
+import type { Stock } from './stock.js';
+import type { Threads } from './threads.js';
+import { type Make, type Opened, toCharge, Version } from './version.js';
+import { stampOf, watchFile } from './watch.js';
+
+/** By then every process has the new version, so none meets a limiter's new numbers under the old one. */
+const SETTLE_MS = 700;
+const TIDY_EVERY_MS = 10_000;
+const SUPPLIED_FACTS = ['ip', 'method', 'path'];
+
+/** As it is at each call, so that a test's fake timers end an override. */
+const nowMs = () => Date.now();
+
+export class RunningPolicy implements PolicyCore {
+  readonly path: string;
+  isCurrent = true;
+  failedReloads = 0;
+  #version: Version | undefined;
+  #text = '';
+  readonly #stock: Stock;
+  readonly #threads: Threads | undefined;
+  #lastFacts: object | undefined;
+  #servesRequests = false;
+  #settleTimer: NodeJS.Timeout | undefined;
+  #stopWatching: (() => void) | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(path: string, stock: Stock, threads: Threads | undefined) {
+    this.path = path;
+    this.#stock = stock;
+    this.#threads = threads;
+  }
+
+  start(watches: boolean): void {
+    const [threads, stamp] = [this.#threads, stampOf(this.path)];
+    this.#adopt(threads?.isFollower ? threads.text : readPolicyText(this.path));
+    if (!threads?.isFollower) this.#settle();
+    if (!watches) return;
+    threads?.listen((text) => this.#try(() => this.#adopt(text)));
+    const unwatch = threads?.isFollower ? undefined : watchFile(this.path, stamp, (inPlace) => this.reload(inPlace));
+    const tidying = setInterval(() => this.#tidy(), TIDY_EVERY_MS).unref();
+    this.#stopWatching = () => {
+      unwatch?.();
+      clearInterval(tidying);
+    };
+    afterTestFile(() => void this.close());
+  }
+
+  get version(): Version {
+    if (this.#version !== undefined) return this.#version;
+    throw new LimiterError('ERR_CLOSED', `The policy ${JSON.stringify(this.path)} is closed.`);
+  }
+
+  get stores(): Store[] {
+    return this.#version?.limits.map(({ opened }) => (targetOf(opened.limiter) as Target).store) ?? [];
+  }
+
+  each<T>(given: unknown, make: Make<T>, request?: RequestLine): T[] {
+    const facts = new Facts(given, request);
+    this.#lastFacts = facts.given;
+    return this.version.each(facts, make, nowMs);
+  }
+
+  chargesFor(given: unknown, request: RequestLine): RuleCharge[] {
+    this.#servesRequests = true;
+    return this.each(given, toCharge, request);
+  }
+
+  reload(wasInPlace = false): void {
+    this.#try(() => {
+      const text = readPolicyText(this.path);
+      const isCut = wasInPlace && text.trimEnd() !== this.#text.trimEnd() && this.#text.startsWith(text);
+      if (isCut && text !== '' && !text.endsWith('\n')) throw new Error(`${this.path}: It breaks off within a line.`);
+      if (text !== this.#text) this.#adopt(text);
+    });
+  }
+
+  #try(change: () => void): void {
+    try {
+      change();
+      this.isCurrent = true;
+    } catch (error) {
+      this.isCurrent = false;
+      this.failedReloads++;
+      const message = `${(error as Error).message} The last good policy stays in force.`;
+      raiseWarning(Object.assign(new Error(message), { name: 'LimiterWarning', code: 'WEIRGATE_POLICY_KEPT' }));
+    }
+  }
+
+  readonly #isGiven = (fact: string): boolean =>
+    this.#lastFacts === undefined || fact in this.#lastFacts || (this.#servesRequests && SUPPLIED_FACTS.includes(fact));
+
+  #adopt(text: string): void {
+    const definition = parseDefinition(this.path, text);
+    const objection =
+      this.#version && !this.#threads?.isFollower && objectionTo(definition, this.#version, this.#isGiven);
+    if (objection) throw new Error(`${this.path}: ${objection}`);
+    this.#version = new Version(definition, this.#stock.open);
+    this.#text = text;
+    this.#threads?.publish(text, this.#version);
+    this.#stock.shed(this.#inUse);
+    clearTimeout(this.#settleTimer);
+    this.#settleTimer = setTimeout(() => this.#settle(), SETTLE_MS).unref();
+  }
+
+  /** Gives the limiters the file's numbers as their own, for the metrics, and since a call without a view is quicker. */
+  #settle(): void {
+    for (const applied of this.#threads?.isFollower ? [] : this.version.limits) {
+      const [{ local }, wanted] = [applied.opened, applied.ownLimits];
+      const { limit, capacity } = local.limits();
+      if (limit !== wanted.limit || capacity !== wanted.capacity) local.update(wanted);
+    }
+    this.#tidy();
+  }
+
+  #tidy(): void {
+    this.#stock.tidy(this.#inUse);
+  }
+
+  get #inUse(): Opened[] {
+    return this.version.limits.map(({ opened }) => opened);
+  }
+
+  close(): Promise<void> {
+    if (this.#closing !== undefined) return this.#closing;
+    this.#version = this.#lastFacts = undefined;
+    clearTimeout(this.#settleTimer);
+    this.#stopWatching?.();
+    this.#threads?.close();
+    this.#closing = this.#stock.close();
+    return this.#closing;
+  }
+}
