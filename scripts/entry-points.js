@@ -9,7 +9,7 @@ function stemOf(path) {
 }
 
 export const entryPoints = Object.entries(manifest.exports)
-  .filter(([subpath]) => !subpath.endsWith('.json'))
+  .filter(([subpath]) => subpath !== './package.json')
   .map(([subpath, target]) => {
     const stem = stemOf(target.default ?? '');
     const expected = JSON.stringify({ require: `./dist/${stem}.cjs`, default: `./dist/${stem}.js` });

@@ -4,7 +4,7 @@ import { ALGORITHMS } from '../model/algorithms.js';
 import { MAX_COUNT, MAX_WAIT_MS, parseCount, parseDuration, parseFlag } from '../model/input.js';
 import type { Kind, Spec } from '../model/spec.js';
 import { type Condition, parseWhen } from './conditions.js';
-import { parseSource, shown, type Value } from './source.js';
+import { parseSource, shown, type Tokens, type Value } from './source.js';
 
 /** What a plan or an override leaves out is that of the one below it. */
 export interface Numbers {
@@ -180,9 +180,9 @@ function timeMsIn(value: Value): number {
   return timeMs;
 }
 
-/** `path` is for messages. Throws an error that names the file, line and column. */
-export function parseDefinition(path: string, text: string): Definition {
-  const root = parseSource(path, text);
+/** Throws an error that names the file, line and column. */
+export function parseDefinition(tokens: Tokens): Definition {
+  const root = parseSource(tokens);
   const expected = 'limits, and then any plans and overrides';
   // Names that begin with x- are for anchors.
   const names = [...SECTIONS, ...[...root.entries(expected).keys()].filter((name) => name.startsWith('x-'))];

@@ -2,6 +2,7 @@
 import { clearInterval, clearTimeout, setInterval, setTimeout } from '../clock/timers.js';
 import { targetOf } from '../limiters/registry.js';
 import { LimiterError } from '../model/errors.js';
+import { andThen } from '../model/eventually.js';
 import { afterTestFile } from '../model/runtime.js';
 import type { Store, Target } from '../model/store.js';
 import { raiseWarning } from '../model/warnings.js';
@@ -10,7 +11,7 @@ import type { PolicyCore, RequestLine } from '../rules/policy.js';
 import { objectionTo } from './changes.js';
 import { parseDefinition } from './definition.js';
 import { Facts } from './facts.js';
-import { readPolicyText } from './source.js';
+import { readPolicyText, Tokens } from './source.js';
 import type { Stock } from './stock.js';
 import type { Threads } from './threads.js';
 import { type Make, type Opened, toCharge, Version } from './version.js';
@@ -30,6 +31,7 @@ export class RunningPolicy implements PolicyCore {
   failedReloads = 0;
   #version: Version | undefined;
   #text = '';
+  #changes = 0;
   readonly #stock: Stock;
   readonly #threads: Threads | undefined;
   #lastFacts: object | undefined;
@@ -46,10 +48,10 @@ export class RunningPolicy implements PolicyCore {
 
   start(watches: boolean): void {
     const [threads, stamp] = [this.#threads, stampOf(this.path)];
-    this.#adopt(threads?.isFollower ? threads.text : readPolicyText(this.path));
+    this.#adopt(new Tokens(this.path, threads?.isFollower ? threads.text : readPolicyText(this.path)));
     if (!threads?.isFollower) this.#settle();
     if (!watches) return;
-    threads?.listen((text) => this.#try(() => this.#adopt(text)));
+    threads?.listen((text) => this.#change(() => text));
     const unwatch = threads?.isFollower ? undefined : watchFile(this.path, stamp, (inPlace) => this.reload(inPlace));
     const tidying = setInterval(() => this.#tidy(), TIDY_EVERY_MS).unref();
     this.#stopWatching = () => {
@@ -80,31 +82,44 @@ export class RunningPolicy implements PolicyCore {
   }
 
   reload(wasInPlace = false): void {
-    this.#try(() => {
+    this.#change(() => {
       const text = readPolicyText(this.path);
       const isCut = wasInPlace && text.trimEnd() !== this.#text.trimEnd() && this.#text.startsWith(text);
       if (isCut && text !== '' && !text.endsWith('\n')) throw new Error(`${this.path}: It breaks off within a line.`);
-      if (text !== this.#text) this.#adopt(text);
+      return text;
     });
   }
 
-  #try(change: () => void): void {
+  /** A large file takes many turns, and a later change or a `close` may come first. */
+  #change(read: () => string): void {
+    const number = ++this.#changes;
+    const keep = (error: unknown) => number === this.#changes && this.#keep(error as Error);
     try {
-      change();
-      this.isCurrent = true;
+      const tokens = new Tokens(this.path, read());
+      const isNew = tokens.text !== this.#text;
+      const adopted = andThen(isNew ? tokens.readGently() : undefined, () => {
+        if (number !== this.#changes) return;
+        if (isNew) this.#adopt(tokens);
+        this.isCurrent = true;
+      });
+      if (adopted instanceof Promise) adopted.catch(keep);
     } catch (error) {
-      this.isCurrent = false;
-      this.failedReloads++;
-      const message = `${(error as Error).message} The last good policy stays in force.`;
-      raiseWarning(Object.assign(new Error(message), { name: 'LimiterWarning', code: 'WEIRGATE_POLICY_KEPT' }));
+      keep(error);
     }
+  }
+
+  #keep(cause: Error): void {
+    this.isCurrent = false;
+    this.failedReloads++;
+    const message = `${cause.message} The last good policy stays in force.`;
+    raiseWarning(Object.assign(new Error(message), { name: 'LimiterWarning', code: 'WEIRGATE_POLICY_KEPT' }));
   }
 
   readonly #isGiven = (fact: string): boolean =>
     this.#lastFacts === undefined || fact in this.#lastFacts || (this.#servesRequests && SUPPLIED_FACTS.includes(fact));
 
-  #adopt(text: string): void {
-    const definition = parseDefinition(this.path, text);
+  #adopt(tokens: Tokens): void {
+    const [{ text }, definition] = [tokens, parseDefinition(tokens)];
     const objection =
       this.#version && !this.#threads?.isFollower && objectionTo(definition, this.#version, this.#isGiven);
     if (objection) throw new Error(`${this.path}: ${objection}`);
@@ -137,6 +152,7 @@ export class RunningPolicy implements PolicyCore {
   close(): Promise<void> {
     if (this.#closing !== undefined) return this.#closing;
     this.#version = this.#lastFacts = undefined;
+    this.#changes++;
     clearTimeout(this.#settleTimer);
     this.#stopWatching?.();
     this.#threads?.close();

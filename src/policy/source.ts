@@ -1,13 +1,17 @@
 // From a policy's file to its values, each of which knows where it stands.
 import { closeSync, fstatSync, openSync, readFileSync } from 'node:fs';
 import { closest, distance } from 'fastest-levenshtein';
-import { type Document, isAlias, isMap, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml';
+import { Composer, type CST, type Document, isAlias, isMap, isScalar, isSeq, LineCounter, Parser, visit } from 'yaml';
+import { nextTurn } from '../clock/timers.js';
 import { LimiterError } from '../model/errors.js';
+import type { Eventually } from '../model/eventually.js';
 
 const MOST_BYTES = 2 * 2 ** 20;
 const MOST_ALIASES = 20_000;
 /** Aliases let a small file stand for many more. */
 const MOST_VALUES = 1_000_000;
+/** About 10 ms of work. */
+const SLICE_LENGTH = 8192;
 const LONGEST_NAME_SHOWN = 60;
 
 function invalidPolicy(place: string, message: string, cause?: unknown): LimiterError {
@@ -21,7 +25,7 @@ export function readPolicyText(path: string): string {
     if (fstatSync(fd).size > MOST_BYTES) throw new Error(`It is over ${MOST_BYTES / 2 ** 20} MiB`);
     const bytes = readFileSync(fd);
     if (bytes.includes(0)) throw new Error('It is not UTF-8 text');
-    return new TextDecoder().decode(bytes);
+    return new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
   } catch (error) {
     throw invalidPolicy(path, `The policy cannot be read. ${(error as Error).message}.`, error);
   } finally {
@@ -43,18 +47,60 @@ export function hintAmong(name: string, names: readonly string[]): string {
   return `${guess} ${shown(names[lowered.indexOf(nearest)])}${guess.startsWith('Did') ? '?' : '.'}${all}`;
 }
 
+/** A file's text, split into YAML's tokens, which is most of the work of reading it. */
+export class Tokens {
+  readonly path: string;
+  readonly text: string;
+  readonly lines = new LineCounter();
+  readonly #found: CST.Token[] = [];
+  readonly #parser = new Parser(this.lines.addNewLine);
+  #length: number | undefined = 0;
+
+  constructor(path: string, text: string) {
+    this.path = path;
+    this.text = text;
+  }
+
+  /** Up to the end of a line, or of the text. */
+  #readOn(length: number): void {
+    if (this.#length === undefined) return;
+    const end = this.text.indexOf('\n', this.#length + length) + 1 || undefined;
+    const slice = this.text.slice(this.#length, end);
+    this.#length = end;
+    try {
+      for (const token of this.#parser.parse(slice, end !== undefined)) this.#found.push(token);
+    } catch (error) {
+      throw invalidPolicy(this.path, 'It is nested too deeply.', error);
+    }
+  }
+
+  /** Lets the event loop turn between slices. */
+  readGently(): Eventually<void> {
+    this.#readOn(SLICE_LENGTH);
+    return this.#length === undefined ? undefined : nextTurn().then(() => this.readGently());
+  }
+
+  all(): CST.Token[] {
+    this.#readOn(Infinity);
+    return this.#found;
+  }
+}
+
 class Source {
   valuesRead = 0;
   readonly document: Document;
   readonly #path: string;
-  readonly #lines = new LineCounter();
+  readonly #lines: LineCounter;
 
-  constructor(path: string, text: string) {
-    this.#path = path;
-    // Every value stays text, so that a tenant named 007 or NO is not read as something else.
-    const options = { schema: 'failsafe', customTags: ['null' as const], merge: true, prettyErrors: false };
-    // The library's own check of keys takes time by the square of their number.
-    this.document = parseDocument(text, { ...options, uniqueKeys: false, lineCounter: this.#lines });
+  constructor(tokens: Tokens) {
+    this.#path = tokens.path;
+    this.#lines = tokens.lines;
+    // Every value stays text, so that a tenant named 007 or NO is not read as something else. The library's own check
+    // of keys takes time by the square of their number.
+    const composer = new Composer({ schema: 'failsafe', customTags: ['null'], merge: true, uniqueKeys: false });
+    const [document, second] = composer.compose(tokens.all(), true, tokens.text.length);
+    if (second !== undefined) throw this.errorAt(second.range[0], 'A policy is one document.');
+    this.document = document;
   }
 
   errorAt(offset: number, message: string): LimiterError {
@@ -156,13 +202,13 @@ export class Value {
   }
 }
 
-export function parseSource(path: string, text: string): Value {
-  const source = new Source(path, text);
+export function parseSource(tokens: Tokens): Value {
+  const source = new Source(tokens);
   const { document } = source;
   const problem = document.errors[0] ?? document.warnings[0];
   if (problem !== undefined) {
-    const message = problem.code === 'MULTIPLE_DOCS' ? 'A policy is one document' : problem.message.slice(0, 200);
-    throw source.errorAt(problem.pos[0], `${message}.`);
+    const [line] = tokens.text.slice(problem.pos[0]).split('\n', 1);
+    throw source.errorAt(problem.pos[0], `${problem.message.slice(0, 200)}${line ? `, at ${shown(line)}` : ''}.`);
   }
   source.checkKeys();
   const root = new Value(source, undefined);

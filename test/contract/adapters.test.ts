@@ -59,6 +59,7 @@ describe.each(FRAMEWORKS)('rateLimit on %s', (framework) => {
     expect(await statuses(await start(framework, { rules, shadow: true }), 1)).toEqual([200]);
     const respond = {
       hono: (c: Native, grant: Native) => c.text(grant.deniedBy[0]),
+      fetch: (_request: Native, grant: Native) => new Response(grant.deniedBy[0]),
       koa: (_ctx: Native, grant: Native) => grant.deniedBy[0],
       fastify: (_request: Native, _reply: Native, grant: Native) => grant.deniedBy[0],
     }[framework];

@@ -37,7 +37,5 @@ it.each(Object.entries(EXPORTS))('%s exports its names and no others', async (en
 
 it('has these entry points and no others', () => {
   const entries = Object.keys(manifest.exports).map((path) => path.replace('.', 'weirgate'));
-  expect(entries.sort()).toEqual(
-    [...Object.keys(EXPORTS), 'weirgate/package.json', 'weirgate/policy.schema.json'].sort(),
-  );
+  expect(entries.sort()).toEqual([...Object.keys(EXPORTS), 'weirgate/package.json'].sort());
 });

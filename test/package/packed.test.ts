@@ -25,9 +25,11 @@ function compile(cwd: string, file: string, ...flags: string[]): Promise<string>
 }
 
 describe('the tarball', () => {
-  test('holds the build, the manifest and the licence, and no sources', () => {
+  test('holds the build, the manifest, the manual and the licence, and no sources', () => {
     const besideBuild = packed.files.filter((path) => !path.startsWith('dist/') && path !== 'README.md');
-    expect(besideBuild.sort()).toEqual(['CHANGELOG.md', 'LICENSE', 'package.json']);
+    const others = besideBuild.filter((path) => !path.startsWith('docs/'));
+    expect(others.sort()).toEqual(['CHANGELOG.md', 'LICENSE', 'package.json', 'policy.schema.json']);
+    expect(besideBuild).toContain('docs/operations.md');
   });
 
   test('is clean under publint', async () => {

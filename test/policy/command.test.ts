@@ -29,8 +29,7 @@ describe.skipIf(!hasHost)('on a host', () => {
     const { directory } = machine();
     const { policy, path } = open(SAMPLE, { host: host('app', { directory }) });
     for (const _ of '123') reserveAll(policy.claims({ ...FACTS, tenant: 'acme', plan: 'pro' }));
-    const weirgate = (...args: string[]) =>
-      runCommand(['--host', 'app', '--directory', directory, '--policy', path, ...args]);
+    const weirgate = (...args: string[]) => runCommand(['--directory', directory, '--policy', path, ...args]);
     const { stdout, stderr } = await weirgate('usage', 'tenant=acme', 'plan=pro', '--json');
     expect(JSON.parse(stdout).map(({ name, used, limit }) => [name, used, limit])).toEqual([
       ['requests', expect.toBeOneOf([0, 1, 2, 3]), 2000],

@@ -9,6 +9,7 @@ import { FACTS, fileWith, hourly, open, SAMPLE } from './files.js';
 
 test.each([
   ['a byte order mark and CRLF', `\ufeff${SAMPLE.replaceAll('\n', '\r\n')}`],
+  ['CR alone', SAMPLE.replaceAll('\n', '\r')],
   ['JSON with tabs', JSON.stringify({ $schema: 'x', ...parse(SAMPLE) }, null, '\t')],
   ['comments and markers', `# limits\n---\n${SAMPLE.replaceAll('\n', '  # why\n')}...\n`],
   [

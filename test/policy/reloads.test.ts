@@ -94,6 +94,19 @@ test.each([
   expect([capacities(T), (await scrape())['policy_current process']]).toEqual([{ a: 4 }, 1]);
 });
 
+test('a large file is read over many turns, and a later change overtakes it', async () => {
+  const large = (limit: number) =>
+    `${hourly({ a: 1 })}overrides:\n${`  - { when: { tenant: t }, limits: { a: ${limit} } }\r\n`.repeat(2000)}`;
+  const { edit, capacities } = open(large(2));
+  edit(large(3));
+  expect(capacities(T)).toEqual({ a: 2 });
+  await eventually(() => capacities(T).a, 3);
+  edit(large(4));
+  edit(hourly({ a: 5 }));
+  for (let turn = 0; turn < 50; turn++) await setImmediate();
+  expect(capacities(T)).toEqual({ a: 5 });
+});
+
 test('with watch: false, and after close, the file is left alone', async () => {
   const seen = warnings();
   const [fixed, closed] = [open(hourly({ a: 1 }), { watch: false }), open(hourly({ a: 1 }))];

@@ -67,7 +67,7 @@ test('every form of one traffic gives the answer of a plain count', async () => 
     'of two servers': [0, 1].map((half) => lines.filter((_, index) => index % 2 === half).join('')),
     'JSON, with a byte order mark': [`\ufeff${ofJson((ms) => new Date(ms).toISOString())}\n\n`],
     'JSON in seconds': [ofJson((ms) => `${ms / 1000}.000`).trimEnd()],
-    'JSON in milliseconds': [ofJson((ms) => ms)],
+    'JSON in milliseconds, with CR alone': [ofJson((ms) => ms).replaceAll('\n', '\r')],
   };
   expect(expected.refused).toBeGreaterThan(100);
   for (const [form, logs] of Object.entries(FORMS))

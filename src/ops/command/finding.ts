@@ -1,7 +1,7 @@
 // From names to limiters. A wrong name lists the right ones, and nothing is ever made.
 import { readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { HostApp } from '../../limiters/host-app.js';
+import { HostApp } from '../../limiters/host-app.js';
 import { entriesOf, folderNameOf } from '../../stores/memory/host/folders.js';
 import { unless } from '../../stores/memory/host/unavailable.js';
 import type { MemoryStore } from '../../stores/memory/store.js';
@@ -9,14 +9,25 @@ import { EXIT, Failure } from './failure.js';
 import { quoted } from './text.js';
 
 /** A folder's name holds only the plain start of its app's. */
-export function describeApps({ folder }: HostApp): string {
+function appsBeside({ folder }: HostApp): { name: string; isWhole: boolean }[] {
   const directory = dirname(folder);
-  const names = (unless(['ENOENT', 'ENOTDIR'], () => readdirSync(directory)) ?? []).sort().flatMap((entry) => {
+  return (unless(['ENOENT', 'ENOTDIR'], () => readdirSync(directory)) ?? []).sort().flatMap((entry) => {
     const name = /^([\w-]+)-[0-9a-f]{16}$/.exec(entry)?.[1];
     const isEmpty = () => !unless(['ERR_HOST_UNAVAILABLE'], () => entriesOf(join(directory, entry)))?.length;
-    if (name === undefined || isEmpty()) return [];
-    return folderNameOf(name) === entry ? name : `something like ${name}`;
+    return name === undefined || isEmpty() ? [] : { name, isWhole: folderNameOf(name) === entry };
   });
+}
+
+/** The app that has limiters of all these names, if there is just one. */
+export function onlyAppWith(names: readonly string[], directory: string | undefined): HostApp | undefined {
+  const apps = appsBeside(new HostApp('unnamed', { directory })).map(({ name }) => new HostApp(name, { directory }));
+  const fitting = apps.filter((app) => names.every((name) => app.list().some((each) => each.name === name)));
+  return fitting.length === 1 ? fitting[0] : undefined;
+}
+
+export function describeApps(app: HostApp): string {
+  const directory = dirname(app.folder);
+  const names = appsBeside(app).map(({ name, isWhole }) => (isWhole ? name : `something like ${name}`));
   const where = JSON.stringify(directory);
   if (names.length > 0) return `The apps in ${where} are: ${names.join(', ')}.`;
   return `There are no apps in ${where}. Run this as the app's user, with its --directory if it has one.`;

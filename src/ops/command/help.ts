@@ -30,7 +30,7 @@ A KEY is taken as it is written, after -- if it begins with a dash. Or:
   --no-key                    In place of KEY: the calls that give no key
 
 Options:
-  --host APP                  The name that the app gives to host()
+  --host APP                  The name that the app gives to host(); with --policy, only needed if several apps fit
   --directory DIR             Its directory option, if it has one
   --policy FILE               The app's policy
   --redis URL                 Its Redis, or a node of its Cluster; default REDIS_URL, if there is --policy and no --host
@@ -43,7 +43,7 @@ Examples:
   weirgate --host shop reset per-ip --ip 203.0.113.7
   weirgate --host shop block per-user mallory 1h
   weirgate --host shop update per-ip --limit 200
-  weirgate --host shop --policy limits.yaml usage tenant=acme plan=pro
+  weirgate --policy limits.yaml usage tenant=acme plan=pro
   weirgate replay limits.yaml /var/log/nginx/access.log*
 
 Exit codes: 0 done, 1 failed, 2 wrong usage or a bad policy, 3 no such app or limiter, 130 interrupted.

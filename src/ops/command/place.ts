@@ -5,21 +5,21 @@ import { memoryStoreOf, targetOf } from '../../limiters/registry.js';
 import type { Eventually } from '../../model/eventually.js';
 import type { RateLimiter } from '../../model/types.js';
 import { type Definition, type Limit, parseDefinition } from '../../policy/definition.js';
-import { hintAmong, readPolicyText } from '../../policy/source.js';
+import { hintAmong, readPolicyText, Tokens } from '../../policy/source.js';
 import type { Opened } from '../../policy/version.js';
 import { withRedis } from '../../redis.js';
 import type { MemoryStore } from '../../stores/memory/store.js';
 import type { RedisStore } from '../../stores/redis/store.js';
 import { type Options, usageError } from './arguments.js';
 import { EXIT, Failure } from './failure.js';
-import { backsRedis, describeApps, withStore } from './finding.js';
+import { backsRedis, describeApps, onlyAppWith, withStore } from './finding.js';
 import { connect, type RedisClient } from './redis-client.js';
 import { quoted } from './text.js';
 
 export type AnyStore = MemoryStore | RedisStore;
 
 export function readPolicy(path: string): Definition {
-  return parseDefinition(path, readPolicyText(path));
+  return parseDefinition(new Tokens(path, readPolicyText(path)));
 }
 
 /** A limiter of this process alone, which touches no app's counts. */
@@ -33,10 +33,17 @@ export class HostPlace {
   readonly policy: Definition | undefined;
 
   constructor({ host, directory }: Options, policy: Definition | undefined) {
-    this.app = new HostApp(host || 'unnamed', { directory });
+    const found =
+      !host &&
+      policy &&
+      onlyAppWith(
+        policy.limits.map(({ name }) => name),
+        directory,
+      );
+    this.app = found || new HostApp(host || 'unnamed', { directory });
     this.policy = policy;
     const or = policy === undefined ? '' : ', or its Redis with --redis';
-    if (!host) throw usageError(`Name the app with --host${or}. ${describeApps(this.app)}`);
+    if (!host && !found) throw usageError(`Name the app with --host${or}. ${describeApps(this.app)}`);
   }
 
   /** What is done to the local limiter of `withRedis` would look right, and change nothing in Redis. */

@@ -24,12 +24,13 @@ function parseTimeMs(given: unknown): number {
 }
 
 export class LineParser {
-  /** Most lines have the time of the one before. */
+  /** Most lines have the second of the one before. */
   #last: { given: unknown; timeMs: number } = { given: undefined, timeMs: Number.NaN };
 
   /** Text says why the line cannot be read. */
   parse(line: string): Entry | string {
     if (line[0] === '{') return this.#parseJson(line);
+    if (line[0] === '[') return 'it begins a list, and a JSON log has one object on each line';
     const match = COMMON.exec(line);
     if (match === null)
       return line.includes('\0') ? 'it is not UTF-8 text' : 'it is neither JSON nor in the common or combined format';
@@ -47,10 +48,17 @@ export class LineParser {
     return facts.time === undefined ? 'it has no "time"' : this.#entry(facts.time, facts);
   }
 
-  #entry(given: unknown, facts: Entry['facts']): Entry | string {
+  #timeMsOf(given: unknown): number {
+    // As `toISOString` writes it.
+    if (typeof given === 'string' && given[19] === '.' && given.endsWith('Z'))
+      return this.#timeMsOf(given.slice(0, 19)) + Math.floor(1000 * Number(given.slice(19, -1)) + 1e-6);
     if (given !== this.#last.given)
       this.#last = { given, timeMs: typeof given === 'object' ? Number.NaN : parseTimeMs(given) };
-    const { timeMs } = this.#last;
+    return this.#last.timeMs;
+  }
+
+  #entry(given: unknown, facts: Entry['facts']): Entry | string {
+    const timeMs = this.#timeMsOf(given);
     if (timeMs >= 0 && timeMs <= MAX_TIME_MS) return { timeMs, facts };
     return 'its time is neither as in 2026-03-01T12:00:00Z nor Unix seconds or milliseconds';
   }

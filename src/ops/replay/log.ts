@@ -1,6 +1,7 @@
 // One log, plain, gzipped or piped, read a piece at a time.
 import { createReadStream, statSync } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
+import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
 import { EXIT, Failure } from '../command/failure.js';
 import { quoted } from '../command/text.js';
@@ -23,7 +24,7 @@ export class Log {
   readonly #path: string;
   readonly #pieces = this.#read();
   readonly #parser = new LineParser();
-  readonly #decoder = new TextDecoder();
+  readonly #decoder = new StringDecoder();
   #rest = '';
   #lines = 0;
   #lastMs = Infinity;
@@ -70,7 +71,8 @@ export class Log {
   /** False once it has ended. */
   async readMore(listener: Listener): Promise<boolean> {
     const { value, done } = await this.#pieces.next().catch((error) => Promise.reject(this.#failure(error)));
-    const lines = this.#decoder.decode(value, { stream: !done }).split('\n');
+    const text = done ? this.#decoder.end() : this.#decoder.write(value);
+    const lines = text.split(text.includes('\n') ? '\n' : '\r');
     lines[0] = this.#rest.length > LONGEST_LINE ? this.#rest : this.#rest + lines[0];
     this.#rest = done ? '' : (lines.pop() as string);
     for (const line of lines) this.#take(line.trim(), listener);

@@ -5,6 +5,7 @@ import type { Spec } from '../../model/spec.js';
 
 /** Calls this close together are kept as one, which bounds a key's memory. */
 const STEPS_A_WINDOW = 100;
+const STEPS_KEPT_ENDED = 8;
 const KEYS_SHOWN = 3;
 
 class Demand {
@@ -13,6 +14,8 @@ class Demand {
   sum = 0;
   /** When each step stops counting, and then its cost. */
   readonly steps: number[] = [];
+  /** Those before it have ended. */
+  first = 0;
 }
 
 export class Tally {
@@ -43,9 +46,11 @@ export class Tally {
       this.#byKey.set(Buffer.from(key, 'utf16le').toString('utf16le'), demand);
     }
     const { steps } = demand;
-    while (steps.length > 0 && steps[0] <= timeMs) {
-      steps.shift();
-      demand.sum -= steps.shift() as number;
+    for (; demand.first < steps.length && steps[demand.first] <= timeMs; demand.first += 2)
+      demand.sum -= steps[demand.first + 1];
+    if (demand.first > STEPS_KEPT_ENDED && 2 * demand.first > steps.length) {
+      steps.splice(0, demand.first);
+      demand.first = 0;
     }
     const endMs = this.#endMsOf(timeMs);
     if (steps.length > 0 && steps[steps.length - 2] === endMs) steps[steps.length - 1] += cost;

@@ -6,7 +6,7 @@ import { Hono } from 'hono';
 import { Redis } from 'ioredis';
 import Koa from 'koa';
 import { createClient } from 'redis';
-import { tokenBucket } from 'weirgate';
+import { type RateLimiter, reserveAll, tokenBucket } from 'weirgate';
 import { WeirgateStore } from 'weirgate/express-rate-limit';
 import { rateLimit as fastifyPlugin } from 'weirgate/fastify';
 import { limitedFetch, withRateLimit } from 'weirgate/fetch';
@@ -14,7 +14,8 @@ import { rateLimit as honoMiddleware } from 'weirgate/hono';
 import { grantOf, type Rule, rateLimit } from 'weirgate/http';
 import { rateLimit as koaMiddleware } from 'weirgate/koa';
 import { WeirgateThrottlerStorage } from 'weirgate/nest';
-import { withRedis } from 'weirgate/redis';
+import { loadPolicy } from 'weirgate/policy';
+import { reserveAllAsync, withRedis } from 'weirgate/redis';
 
 const limiter = tokenBucket({ name: 'api', limit: 10, window: '1s' });
 const remote = withRedis(limiter, { client: new Redis() });
@@ -32,6 +33,13 @@ export const GET = withRateLimit({ rules: [{ limiter, key: (request) => request.
   Response.json(id),
 );
 export const send: typeof fetch = limitedFetch({ rules: [{ limiter, settle: (_request, { status }) => status }] });
+
+export const policy = loadPolicy('limits.yaml');
+policy.limiter<RateLimiter>('api').reset(reserveAll(policy.claims({ tenant: 't' })).deniedBy[0]);
+reserveAllAsync(loadPolicy('limits.yaml', { redis: { client: new Redis(), timeout: '2s' } }).claims({}));
+express().use(
+  rateLimit<express.Request>({ policy, facts: (request) => ({ tenant: request.get('x-tenant') ?? null }) }),
+);
 
 const rule: Rule<express.Request, express.Response> = {
   limiter: async (request) => limiter.with({ limit: request.get('x-limit') }),

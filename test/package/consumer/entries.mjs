@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 const require = createRequire(import.meta.url);
 const names = {};
 for (const subpath of Object.keys(require('weirgate/package.json').exports)) {
-  if (subpath.endsWith('.json')) continue;
+  if (subpath === './package.json') continue;
   const specifier = `weirgate${subpath.slice(1)}`;
   const [required, imported] = [require(specifier), await import(specifier)];
   names[subpath] = Object.keys(imported);
