@@ -1,5 +1,5 @@
 // The memory of one limiter. Every constant is a byte address or offset unless its name says otherwise, and each
-// field begins where the one before it ends. docs/kernel.md describes the parts.
+// field begins where the one before it ends. docs/internals/kernel.md describes the parts.
 //
 //   areas | header | secret | seat owners | lanes | seats | rows | path lengths | records | what records extend to | extra
 //

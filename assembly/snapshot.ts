@@ -1,4 +1,4 @@
-// Reads keys out for a snapshot. A key's use comes out as entries, each a tick and an amount (docs/kernel.md).
+// Reads keys out for a snapshot. A key's use comes out as entries, each a tick and an amount (docs/internals/kernel.md).
 import { algorithm, copyFloats, copyWord, loadFloat, loadInt, seat, storeInt, storeOwnWord, toFloat } from 'machine';
 import { EMPTY_AT, highAhead, lowAhead } from './algorithms/bucket';
 import { COUNT, ENDS_AT } from './algorithms/fixed-window';

@@ -9,7 +9,7 @@ import * as folders from '../stores/memory/host/folders.js';
 import { hasHostTier, libc } from '../stores/memory/host/native.js';
 import { enter, openDeleted, openExisting, openLimiter } from '../stores/memory/host/open.js';
 import { deletedFiles } from '../stores/memory/host/proc.js';
-import { type HostStore, ownOptionsOf, startStore } from '../stores/memory/host/store.js';
+import { type HostStore, ownOptionsOf, startStore, stopKeeping } from '../stores/memory/host/store.js';
 import * as tidy from '../stores/memory/host/tidy.js';
 import { hostUnavailable, inDirectory, unless } from '../stores/memory/host/unavailable.js';
 import { userStateDirectory } from '../stores/memory/saving/files.js';
@@ -212,6 +212,7 @@ function letGo({ store, file, processes }: HostStore, deletes: boolean): void {
   if (deletes && tidy.removeIfUnused(file)) folders.deleteIfEmpty(ruleFolder);
   if (opened.get(ruleFolder)?.file === file) opened.delete(ruleFolder);
   store.isGone = true;
+  stopKeeping(store);
   vacateSeat(file.views, processes.ownerId);
   file.close({ keepsMemory: true });
 }

@@ -55,3 +55,9 @@ export function objectionTo(
   const missing = needed.find((fact) => !named.has(fact) && !isGiven(fact));
   return missing && `It needs the fact ${shown(missing)}, which the app does not give, so requests would fail.`;
 }
+
+/** What is left of a file that was being written again, where a number may have lost its last digits. */
+export function breaksOff(text: string, before: string): boolean {
+  const isWithinLine = text !== '' && !text.endsWith('\n') && before[text.length] !== '\n';
+  return isWithinLine && before.endsWith('\n') && before.startsWith(text);
+}

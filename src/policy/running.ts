@@ -8,7 +8,7 @@ import type { Store, Target } from '../model/store.js';
 import { raiseWarning } from '../model/warnings.js';
 import type { RuleCharge } from '../rules/charges.js';
 import type { PolicyCore, RequestLine } from '../rules/policy.js';
-import { objectionTo } from './changes.js';
+import { breaksOff, objectionTo } from './changes.js';
 import { parseDefinition } from './definition.js';
 import { Facts } from './facts.js';
 import { readPolicyText, Tokens } from './source.js';
@@ -84,8 +84,7 @@ export class RunningPolicy implements PolicyCore {
   reload(wasInPlace = false): void {
     this.#change(() => {
       const text = readPolicyText(this.path);
-      const isCut = wasInPlace && text.trimEnd() !== this.#text.trimEnd() && this.#text.startsWith(text);
-      if (isCut && text !== '' && !text.endsWith('\n')) throw new Error(`${this.path}: It breaks off within a line.`);
+      if (wasInPlace && breaksOff(text, this.#text)) throw new Error(`${this.path}: It breaks off within a line.`);
       return text;
     });
   }
@@ -96,7 +95,7 @@ export class RunningPolicy implements PolicyCore {
     const keep = (error: unknown) => number === this.#changes && this.#keep(error as Error);
     try {
       const tokens = new Tokens(this.path, read());
-      const isNew = tokens.text !== this.#text;
+      const isNew = tokens.text !== this.#text || this.#threads?.isFollower;
       const adopted = andThen(isNew ? tokens.readGently() : undefined, () => {
         if (number !== this.#changes) return;
         if (isNew) this.#adopt(tokens);

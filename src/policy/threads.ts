@@ -17,6 +17,8 @@ import type { Version } from './version.js';
 interface Published {
   readonly leaderThreadId: number;
   readonly channelName: string;
+  /** Rises with each version. */
+  number: number;
   text: string;
   /** By shape, which holds the name. */
   handles: Map<string, HandleData>;
@@ -45,7 +47,14 @@ export class Threads implements Lender {
       throw new LimiterError('ERR_NOT_SHARED', `${message} ${advice}`);
     }
     const channelName = `weirgate:policy:${randomUUID()}`;
-    this.#published = found ?? { leaderThreadId: threadId, channelName, text: '', handles: new Map(), users: 0 };
+    this.#published = found ?? {
+      leaderThreadId: threadId,
+      channelName,
+      number: 0,
+      text: '',
+      handles: new Map(),
+      users: 0,
+    };
     this.isFollower = this.#published.leaderThreadId !== threadId;
     this.#published.users++;
   }
@@ -70,6 +79,7 @@ export class Threads implements Lender {
 
   publish(text: string, { limits }: Version): void {
     if (this.isFollower) return;
+    this.#published.number++;
     this.#published.text = text;
     this.#published.handles = new Map(limits.map(({ limit, opened }) => [limit.shape, opened.local.handle]));
     passToWorkers(this.#environmentKey, this.#published);
@@ -85,7 +95,7 @@ export class Threads implements Lender {
       if (data === ASKS_FOR_LATEST && !this.isFollower) {
         this.#hasFollowers = true;
         channel.postMessage(this.#published);
-      } else if (data !== ASKS_FOR_LATEST && this.isFollower) {
+      } else if (data !== ASKS_FOR_LATEST && this.isFollower && data.number > this.#published.number) {
         this.#published = data;
         onText(data.text);
       }

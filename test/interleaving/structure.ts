@@ -4,7 +4,7 @@ import type { World } from './world.js';
 
 const { CELL_STEP, CELL_WORD, PATH_LENGTHS_AT, RECORD_BYTES, RECORDS_AT, ROW_BYTES, ROWS, SEAT_BYTES, SEATS } = layout;
 
-// Read here as docs/kernel.md describes a word, and not with the kernel's own functions.
+// Read here as docs/internals/kernel.md describes a word, and not with the kernel's own functions.
 export const PENDING = 1n;
 const RECORDED = 3n;
 const PACKED = 4n;

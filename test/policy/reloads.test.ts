@@ -94,6 +94,16 @@ test.each([
   expect([capacities(T), (await scrape())['policy_current process']]).toEqual([{ a: 4 }, 1]);
 });
 
+test.each([
+  ['whole lines', '      a: 30\n  - { when: { tenant: t }, limits: { a: 7 } }\n', '      a: 30', 30],
+  ['a digit of a file that has no last newline', '      a: 30', '      a: 3', 3],
+])('an edit in place that takes away %s is no breaking off', async (_, endBefore, endAfter, limit) => {
+  const start = `${hourly({ a: 2 })}overrides:\n  - when: { tenant: t }\n    limits:\n`;
+  const { path, capacities } = open(start + endBefore);
+  writeFileSync(path, start + endAfter);
+  await eventually(() => capacities(T).a, limit);
+});
+
 test('a large file is read over many turns, and a later change overtakes it', async () => {
   const large = (limit: number) =>
     `${hourly({ a: 1 })}overrides:\n${`  - { when: { tenant: t }, limits: { a: ${limit} } }\r\n`.repeat(2000)}`;

@@ -152,14 +152,17 @@ class Call {
   }
 
   async #send(): Promise<Response> {
-    const [outgoing, charges, sentAtMs] = [this.#outgoing, this.#charges, monotonicMs()];
-    let response: Response;
+    const sentAtMs = monotonicMs();
     try {
-      response = await outgoing.sendBy(this.#settings.send);
+      return this.#receive(await this.#outgoing.sendBy(this.#settings.send), sentAtMs);
     } catch (error) {
-      releasePermits(charges, (error as Error | undefined)?.name === 'TimeoutError' || undefined);
+      releasePermits(this.#charges, (error as Error | undefined)?.name === 'TimeoutError' || undefined);
       throw error;
     }
+  }
+
+  #receive(response: Response, sentAtMs: number): Response {
+    const [outgoing, charges] = [this.#outgoing, this.#charges];
     const notice = noticeOf(response);
     // Another origin's limits are not this key's.
     const isElsewhere = response.redirected && new URL(response.url).origin !== outgoing.origin;

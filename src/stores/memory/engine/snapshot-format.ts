@@ -1,4 +1,4 @@
-// A snapshot's bytes, as docs/kernel.md describes them. They are a stored format: a change needs a new VERSION, and
+// A snapshot's bytes, as docs/internals/kernel.md describes them. They are a stored format: a change needs a new VERSION, and
 // the old one must still be read.
 import { createHash } from 'node:crypto';
 import { LimiterError } from '../../../model/errors.js';

@@ -1,4 +1,4 @@
-// The start of a host file. It is stored data: docs/host.md describes it, and a change needs a new FORMAT_VERSION.
+// The start of a host file. It is stored data: docs/internals/formats.md describes it, and a change needs a new FORMAT_VERSION.
 import { fstatSync, readSync } from 'node:fs';
 import { uptime } from 'node:os';
 import { HOST_AREA_BYTES, LAYOUT_VERSION, OLDEST_LAYOUT_VERSION } from '../../../../assembly/layout.js';

@@ -60,6 +60,11 @@ export function isKeptByMainThread({ id }: MemoryStore): boolean {
   return !isMainThread && getEnvironmentData(`weirgate:keeps:${id}`) === true;
 }
 
+/** Workers that start from now on look after the file themselves. */
+export function stopKeeping({ id }: MemoryStore): void {
+  if (isMainThread) passToWorkers(`weirgate:keeps:${id}`, undefined);
+}
+
 /** For a store that stays open. It is saved in the folder given, by default its last opener's, and with `''` nowhere. */
 export function startStore(hosted: HostStore, savedIn = hosted.store.saving.folder): HostStore {
   const { store, file, processes } = hosted;

@@ -1,5 +1,5 @@
 // What all who share a limiter know about its saving. It lies in the second half of the host's area, which is stored
-// data: docs/host.md describes it.
+// data: docs/internals/formats.md describes it.
 import { ALLOWED_COUNT, DENIED_COUNT, SETTINGS_WORD } from '../../../../assembly/layout.js';
 import { wallMs } from '../../../clock/timers.js';
 import { sumOverSeats } from '../engine/counters.js';

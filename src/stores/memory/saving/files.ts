@@ -1,4 +1,4 @@
-// The saved snapshots of one limiter, which docs/host.md describes. They are stored data.
+// The saved snapshots of one limiter, which docs/internals/formats.md describes. They are stored data.
 //
 // A file's name has its sequence number, and only the highest counts. So a saver that stalls and publishes late
 // replaces nothing, and nobody takes a lock.
