@@ -41,23 +41,26 @@ function wouldRefuse({ answer }: RuleCharge): boolean {
 }
 
 /** Tells `onDenied` of the policy's limits in shadow. The grant is allowed, and names them. */
-function reportShadows(exchange: Exchange): Eventually<Verdict> {
+async function reportShadows(exchange: Exchange): Promise<Verdict> {
   const deniedBy = exchange.charges.filter(wouldRefuse).map(({ account }) => account.store.spec.name);
-  const grant = Object.assign(grantOn([exchange]), { deniedBy });
-  return andThen(adopt(exchange.settings.onDenied?.(exchange.request, grant)), () => finishPassing(exchange));
+  try {
+    await exchange.settings.onDenied?.(exchange.request, Object.assign(grantOn([exchange]), { deniedBy }));
+  } catch (error) {
+    for (const charge of exchange.charges) charge.giveBack();
+    throw error;
+  }
+  return letThrough(exchange);
+}
+
+function letThrough(exchange: Exchange): Eventually<Verdict> {
+  const { charges } = exchange;
+  if (charges.some(isHeldUntilTheEnd)) exchange.watchEnd(new Ending(exchange));
+  return charges.some(isUsedUp) ? andThen(findNextRoom(exchange), () => 'pass') : 'pass';
 }
 
 function pass(exchange: Exchange): Eventually<Verdict> {
-  const { charges, settings } = exchange;
-  if (charges.some(isHeldUntilTheEnd)) exchange.watchEnd(new Ending(exchange));
-  return settings.onDenied !== undefined && charges.some(wouldRefuse)
-    ? reportShadows(exchange)
-    : finishPassing(exchange);
-}
-
-function finishPassing(exchange: Exchange): Eventually<Verdict> {
-  const { charges } = exchange;
-  return charges.some(isUsedUp) ? andThen(findNextRoom(exchange), () => 'pass') : 'pass';
+  const hasReport = exchange.settings.onDenied !== undefined && exchange.charges.some(wouldRefuse);
+  return hasReport ? reportShadows(exchange) : letThrough(exchange);
 }
 
 async function chargeLater(exchange: Exchange, admitted: Promise<boolean>, leaving?: AbortSignal): Promise<Verdict> {

@@ -5,20 +5,12 @@ import type { Definition } from './definition.js';
 import { shown } from './source.js';
 import type { Version } from './version.js';
 
+const ADVICE = 'Give it a new name, which counts afresh, or restart.';
 const NO_LIMITS = { limit: 0, capacity: undefined };
 
 function changedOptions(before: Spec, after: Spec): string {
   const [first, second] = [before, after].map((spec) => givenOptionsOf(spec, NO_LIMITS, ''));
   return differences(first, second).join(', ');
-}
-
-/** Those that every request is asked for. */
-function factsAlwaysNeeded({ limits, plans, overrides }: Definition): Set<string> {
-  return new Set([
-    ...(plans.size > 0 ? ['plan'] : []),
-    ...limits.flatMap(({ when, per }) => (when.length > 0 ? when[0].fact : per)),
-    ...overrides.flatMap(({ when }) => (when.length === 1 ? when[0].fact : [])),
-  ]);
 }
 
 export function factsNamed({ limits, plans, overrides }: Definition): Set<string> {
@@ -34,26 +26,31 @@ export function factsNamed({ limits, plans, overrides }: Definition): Set<string
   );
 }
 
-/** Why the next cannot take the place of the running one. `isGiven` tells whether the app has lately given a fact. */
-export function objectionTo(
-  next: Definition,
-  running: Version,
-  isGiven: (fact: string) => boolean,
-): string | undefined {
-  for (const { name, shape, spec, highestLimit } of next.limits) {
-    const before = running.limits.find(({ limit }) => limit.name === name);
-    const advice = 'Give it a new name, which counts afresh, or restart.';
-    if (before !== undefined && before.limit.shape !== shape)
-      return `The ${changedOptions(before.limit.spec, spec)} of ${shown(name)} cannot change while it runs. ${advice}`;
-    const room = before?.opened.local.spec.ringLength ?? Infinity;
-    if (spec.kind === 'slidingLog' && highestLimit > Math.max(room, before?.limit.highestLimit ?? 0))
-      return `${shown(name)} was opened with room for a limit of ${room}, its maxLimit. ${advice}`;
+/** Throws unless the next can take the place of the running one. `isGiven` tells whether the app has given a fact. */
+export function checkChange(next: Definition, running: Version, isGiven: (fact: string) => boolean): void {
+  for (const { name, shape, spec } of next.limits) {
+    const before = running.limits.find(({ limit }) => limit.name === name)?.limit;
+    if (before !== undefined && before.shape !== shape)
+      throw new Error(
+        `The ${changedOptions(before.spec, spec)} of ${shown(name)} cannot change while it runs. ${ADVICE}`,
+      );
   }
   const named = factsNamed(running.definition);
-  const costs = next.limits.flatMap(({ when, cost, resetAt }) => (when.length > 0 ? [] : [cost, resetAt]));
-  const needed = [...factsAlwaysNeeded(next), ...costs.filter((fact) => typeof fact === 'string')];
-  const missing = needed.find((fact) => !named.has(fact) && !isGiven(fact));
-  return missing && `It needs the fact ${shown(missing)}, which the app does not give, so requests would fail.`;
+  const missing = [...factsNamed(next)].find((fact) => !named.has(fact) && !isGiven(fact));
+  if (missing !== undefined)
+    throw new Error(`It needs the fact ${shown(missing)}, which the app has not given, so requests would fail.`);
+}
+
+/** Throws if a sliding log is newly asked for more than it was opened with room for. */
+export function checkRoom(next: Version, running: Version): void {
+  for (const { limit, opened } of next.limits) {
+    const { kind, ringLength } = opened.local.spec;
+    const askedBefore = running.limits.find((each) => each.opened === opened)?.limit.highestLimit ?? 0;
+    if (kind === 'slidingLog' && limit.highestLimit > Math.max(ringLength, askedBefore))
+      throw new Error(
+        `${shown(limit.name)} was opened with room for a limit of ${ringLength}, its maxLimit. ${ADVICE}`,
+      );
+  }
 }
 
 /** What is left of a file that was being written again, where a number may have lost its last digits. */

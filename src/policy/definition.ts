@@ -141,7 +141,8 @@ function limitOf({ name, kind, value, fields, numbers, highestLimit }: Draft, pl
     ...given,
     ...(capacityOption && { [capacityOption]: numbers.capacity }),
     name,
-    limit: Number(numbers.limit) || 0,
+    // For a caller of the limiter itself, and for one that waits while the limit is lifted.
+    limit: numbers.limit !== 'unlimited' ? numbers.limit : keepsEntries ? (given.maxLimit ?? logRoom) : mostLimit,
   };
   const spec = specOf(kind, options, value, fields);
   const [per, cost, resetAt, when, shadow] = ['per', 'cost', 'resetAt', 'when', 'shadow'].map((each) =>

@@ -8,7 +8,7 @@ import type { Store, Target } from '../model/store.js';
 import { raiseWarning } from '../model/warnings.js';
 import type { RuleCharge } from '../rules/charges.js';
 import type { PolicyCore, RequestLine } from '../rules/policy.js';
-import { breaksOff, objectionTo } from './changes.js';
+import { breaksOff, checkChange, checkRoom } from './changes.js';
 import { parseDefinition } from './definition.js';
 import { Facts } from './facts.js';
 import { readPolicyText, Tokens } from './source.js';
@@ -20,6 +20,7 @@ import { stampOf, watchFile } from './watch.js';
 /** By then every process has the new version, so none meets a limiter's new numbers under the old one. */
 const SETTLE_MS = 700;
 const TIDY_EVERY_MS = 10_000;
+const MOST_FACTS_NOTED = 1000;
 const SUPPLIED_FACTS = ['ip', 'method', 'path'];
 
 /** As it is at each call, so that a test's fake timers end an override. */
@@ -34,7 +35,10 @@ export class RunningPolicy implements PolicyCore {
   #changes = 0;
   readonly #stock: Stock;
   readonly #threads: Threads | undefined;
-  #lastFacts: object | undefined;
+  /** Undefined until the first request. */
+  #factsGiven: Set<string> | undefined;
+  /** A class can have facts in its getters. */
+  #lastFacts: object = {};
   #servesRequests = false;
   #settleTimer: NodeJS.Timeout | undefined;
   #stopWatching: (() => void) | undefined;
@@ -73,6 +77,9 @@ export class RunningPolicy implements PolicyCore {
   each<T>(given: unknown, make: Make<T>, request?: RequestLine): T[] {
     const facts = new Facts(given, request);
     this.#lastFacts = facts.given;
+    this.#factsGiven ??= new Set();
+    const names = this.#factsGiven;
+    for (const name in facts.given) if (!names.has(name) && names.size < MOST_FACTS_NOTED) names.add(name);
     return this.version.each(facts, make, nowMs);
   }
 
@@ -84,7 +91,7 @@ export class RunningPolicy implements PolicyCore {
   reload(wasInPlace = false): void {
     this.#change(() => {
       const text = readPolicyText(this.path);
-      if (wasInPlace && breaksOff(text, this.#text)) throw new Error(`${this.path}: It breaks off within a line.`);
+      if (wasInPlace && breaksOff(text, this.#text)) throw new Error('It breaks off within a line.');
       return text;
     });
   }
@@ -110,19 +117,24 @@ export class RunningPolicy implements PolicyCore {
   #keep(cause: Error): void {
     this.isCurrent = false;
     this.failedReloads++;
-    const message = `${cause.message} The last good policy stays in force.`;
+    const place = cause.message.startsWith(this.path) ? '' : `${this.path}: `;
+    const message = `${place}${cause.message} The last good policy stays in force.`;
     raiseWarning(Object.assign(new Error(message), { name: 'LimiterWarning', code: 'WEIRGATE_POLICY_KEPT' }));
   }
 
   readonly #isGiven = (fact: string): boolean =>
-    this.#lastFacts === undefined || fact in this.#lastFacts || (this.#servesRequests && SUPPLIED_FACTS.includes(fact));
+    this.#factsGiven?.has(fact) !== false ||
+    fact in this.#lastFacts ||
+    (this.#servesRequests && SUPPLIED_FACTS.includes(fact));
 
   #adopt(tokens: Tokens): void {
     const [{ text }, definition] = [tokens, parseDefinition(tokens)];
-    const objection =
-      this.#version && !this.#threads?.isFollower && objectionTo(definition, this.#version, this.#isGiven);
-    if (objection) throw new Error(`${this.path}: ${objection}`);
-    this.#version = new Version(definition, this.#stock.open);
+    // A follower's leader has checked it.
+    const running = this.#threads?.isFollower ? undefined : this.#version;
+    if (running !== undefined) checkChange(definition, running, this.#isGiven);
+    const version = new Version(definition, this.#stock.open);
+    if (running !== undefined) checkRoom(version, running);
+    this.#version = version;
     this.#text = text;
     this.#threads?.publish(text, this.#version);
     this.#stock.shed(this.#inUse);
@@ -150,7 +162,7 @@ export class RunningPolicy implements PolicyCore {
 
   close(): Promise<void> {
     if (this.#closing !== undefined) return this.#closing;
-    this.#version = this.#lastFacts = undefined;
+    this.#version = undefined;
     this.#changes++;
     clearTimeout(this.#settleTimer);
     this.#stopWatching?.();

@@ -41,7 +41,7 @@ export class ShadowStore implements Store {
     const real = this.#real.account(given, view);
     const { key, high, low } = real;
     const take = (cost: number, _locksOut: boolean, isFinal?: boolean): Eventually<Answer> =>
-      andThen(real.take(cost, true, isFinal), passing);
+      real.store.isClosed ? PASSES : andThen(real.take(cost, true, isFinal), passing);
     const verbs = { take, peek: () => PASSES, fits: () => true, watch: () => () => {}, openTurn: () => undefined };
     return { store: this, view, key, high, low, ...verbs } as unknown as LocalAccount;
   }
@@ -55,10 +55,10 @@ export class ShadowStore implements Store {
   }
 
   count({ cause, fallback }: Pick<Answer, 'cause' | 'fallback'>, key: Key | undefined): void {
-    this.#real.count({ allowed: cause === undefined, cause, fallback }, key);
+    if (!this.#real.isClosed) this.#real.count({ allowed: cause === undefined, cause, fallback }, key);
   }
 
   addTo(gauge: Gauge, change: number): void {
-    this.#real.addTo(gauge, change);
+    if (!this.#real.isClosed) this.#real.addTo(gauge, change);
   }
 }

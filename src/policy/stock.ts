@@ -1,9 +1,12 @@
 // The limiters of a policy, from one version to the next. One whose limit has gone is kept while it counts anything, so
 // that an edit which is undone loses no use.
+
+import { isWatched } from '../admission/waiting/limits-watch.js';
 import type { Borrowed } from '../limiters/host-app.js';
-import { memoryStoreOf } from '../limiters/registry.js';
+import { memoryStoreOf, targetOf } from '../limiters/registry.js';
 import { ALGORITHMS } from '../model/algorithms.js';
 import type { RemoteLimiter } from '../model/remote-types.js';
+import type { Target } from '../model/store.js';
 import type { RateLimiter } from '../model/types.js';
 import { withRedis } from '../redis.js';
 import type { MemoryStore } from '../stores/memory/store.js';
@@ -23,8 +26,10 @@ interface Held extends Opened {
   readonly borrowed: Borrowed;
 }
 
-function isIdle({ local }: Held): boolean {
-  return local.gauge('permits') === 0 && local.gauge('waiters') === 0;
+function isIdle({ limiter, local }: Held): boolean {
+  return (
+    !isWatched((targetOf(limiter) as Target).store) && local.gauge('permits') === 0 && local.gauge('waiters') === 0
+  );
 }
 
 function isAtRest(held: Held): boolean {

@@ -61,7 +61,9 @@ export class Applied {
   }
 
   get ownLimits(): Limits {
-    return { limit: this.own.view?.limit ?? 0, capacity: this.own.capacity };
+    const { limit, capacity } = this.own;
+    const own = limit === 'unlimited' ? Number(this.limit.options.limit) : limit;
+    return { limit: this.resolve({ limit: own, capacity }).view?.limit ?? 0, capacity };
   }
 
   /** Until the limiter has these numbers itself, a view gives them. So no request meets another version's. */

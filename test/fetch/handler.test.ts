@@ -59,6 +59,15 @@ test('a handler that throws or gives nothing frees its permit, and a failure is 
   expect([await withRateLimit({ rules }, () => undefined)(from()), limiter.inFlight('all')]).toEqual([undefined, 0]);
 });
 
+test('under a cap, a body of text passes, and one that has been read is left as it is', async () => {
+  const rules = [{ limiter: permits(), key: 'all' }];
+  const events = await withRateLimit({ rules }, () => new Response(ReadableStream.from(['data: 1\n\n'])))(from());
+  expect((await events.body.getReader().read()).value).toBe('data: 1\n\n');
+  const used = ok();
+  await used.text();
+  expect(await withRateLimit({ rules, wait: '20s' }, () => used)(from())).toBe(used);
+});
+
 test('draft 12 tells what is available, for how long and at what cost', async () => {
   const rules = [
     { limiter: perMinute(5), key: 'all', cost: 3 },

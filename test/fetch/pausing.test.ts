@@ -118,6 +118,7 @@ test('a refusal whose pause outlasts the wait is given at once, and the next cal
   const send = limitedFetch({ rules: [{ limiter: roomy() }, { limiter: permits() }] });
   expect(await (await send(url)).text()).toBe('first');
   await expect(send(url)).rejects.toMatchObject({ code: 'ERR_TIMEOUT', retryAfterMs: expect.closeTo(115_000, -4.1) });
+  await expect(send(url)).rejects.toThrow('The upstream has asked for a pause');
   expect(seen.length).toBe(1);
 });
 
@@ -161,6 +162,25 @@ async function expectPauseAndPace(first, second, gapMs = 50) {
 test.each(Object.keys(RULES))('after a pause, callers leave at the rate of a %s', async (kind) => {
   const limiter = RULES[kind]();
   await expectPauseAndPace(limiter, limiter);
+});
+
+test.each(['its origin', 'another key'])('with a leaky bucket on %s, no call leaves in a pause', async (where) => {
+  const { url, seen } = await upstream((response, number) =>
+    setTimeout(() => response.writeHead(number === 1 ? 429 : 200, { 'Retry-After': 1 }).end(), 100),
+  );
+  const pace = leakyBucket({ limit: 100, window: '1s', capacity: 20, maxKeys: 2 });
+  const rules = where === 'its origin' ? [{ limiter: pace }] : [{ limiter: roomy() }, { limiter: pace, key: 'all' }];
+  const send = limitedFetch({ rules: [...rules, { limiter: permits() }] });
+  await Promise.all(Array.from({ length: 4 }, () => send(url)));
+  expect(seen.slice(1).map(({ atMs }) => atMs - seen[0].atMs > 1000)).toEqual([true, true, true, true]);
+});
+
+test("another's short gap is not taken for a pause", async () => {
+  const [limiter, origin] = [tokenBucket({ limit: 10, window: '1 min', maxKeys: 2 }), 'http://127.0.0.1'];
+  const send = limitedFetch({ rules: [{ limiter }], fetch: async () => new Response(), wait: '3s' });
+  limiter.block(origin, 10);
+  await send(origin);
+  expect(limiter.peek(origin).allowed).toBe(true);
 });
 
 test('a concurrency limiter alone is paused too', async () => {

@@ -30,6 +30,7 @@ describe('every form of input', () => {
     'a form': [(url) => [url, post(form())], true],
     'a Request': [(url) => [new Request(url, post('a=b'))], true],
     'a Request and options': [(url) => [new Request(url, { method: 'PUT', body: 'no' }), post('a=b')], true],
+    'a Request as the options': [(url) => [url, new Request('http://127.0.0.1:1', post('a=b'))], false],
     'a stream': [(url) => [url, post(stream())], false],
     'a Node stream': [(url) => [url, post(Readable.from(stream()))], false],
     'a Request with a stream': [(url) => [new Request(url, post(stream()))], false],

@@ -20,6 +20,10 @@ test('check prints the limits of each plan, or the place of a mistake', async ()
   expect(code).toBe(0);
   expect(squeezed(stdout)).toContain('requests tokenBucket 1h tenant 60 60 600 (1,000 at once)\n');
   expect(squeezed(stdout)).toContain('monthly fixedWindow month tenant 1,000 1,000 unlimited\n');
+  const typo = await runCommand(['check', fileWith(SAMPLE.replace('tenant: acme', 'tenat: acme'))]);
+  expect([typo.stdout, typo.stderr]).toEqual(
+    [/periodEnd, plan, tenant, tenat, tokens/, /typo: tenant and tenat\./].map((text) => expect.stringMatching(text)),
+  );
   const wrong = await runCommand(['check', fileWith(SAMPLE.replace('burst', '"\\e[2J"'))]);
   expect([wrong.code, wrong.stderr]).toEqual([2, expect.stringMatching(/limits.yaml:2:60: "\\u001b\[2J" is not/)]);
 });
@@ -37,7 +41,10 @@ describe.skipIf(!hasHost)('on a host', () => {
       ['monthly', undefined, null],
       ['upstream', 3, 200],
     ]);
-    expect(stderr).toContain('ip');
+    expect([stderr, (await weirgate('usage', 'tenant=acme')).stderr]).toEqual([
+      '',
+      expect.stringContaining('plan=NAME'),
+    ]);
     expect(await weirgate('usage', 'tenat=acme')).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('"tenant"?'),

@@ -36,6 +36,13 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
     expect(seen).toEqual([200, 200, 429]);
   });
 
+  test('charges nothing if onDenied fails on a limit in shadow', async () => {
+    const { policy } = open(POLICY);
+    const app = await start(framework, { policy, facts, onDenied: () => Promise.reject(new Error('no log')) });
+    expect(await statuses(app, Array(3).fill({ 'x-tenant': 't' }))).toEqual([200, 500, 500]);
+    expect([policy.limiter('open').inFlight('all'), policy.limiter('calls').peek('t').remaining]).toEqual([0, 1]);
+  });
+
   test('holds a plan, beside rules, and tells only onDenied of a limit in shadow', async () => {
     const onDenied = vi.fn();
     const app = await start(framework, {

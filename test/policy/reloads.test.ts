@@ -7,7 +7,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { Worker } from 'node:worker_threads';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { reserveAll } from 'weirgate';
+import { acquireAll, reserveAll } from 'weirgate';
 import { host } from 'weirgate/host';
 import { loadPolicy } from 'weirgate/policy';
 import { hasHost, machine } from '../host/machine.js';
@@ -44,6 +44,29 @@ describe.each(Object.entries(PLACES))('in %s', (_, options) => {
     expect([passes(policy, 60), permits.inFlight('all')]).toEqual([49, 0]);
   });
 
+  test('a waiter outlasts the dropping of another limit, and passes once its own is lifted', async () => {
+    const own = (limit: number | string) => `limits:\n  a: { algorithm: concurrency, limit: ${limit}, per: all }\n`;
+    const others = ['b', 'c'].map((name) =>
+      hourly({ [name]: 5 }, `, shadow: ${name === 'c'}`).slice('limits:\n'.length),
+    );
+    const { policy, edit } = open(own(1) + others.join(''), options());
+    policy.limiter('a').tryAcquire('all');
+    const waiting = acquireAll(policy.claims(T));
+    edit(own(1));
+    await sleep(900);
+    edit(own('unlimited'));
+    expect((await waiting).allowed).toBe(true);
+  });
+
+  test('a sliding log that is put back with too high a limit is not capped in silence', async () => {
+    const log = (limit: number) => hourly({ a: limit }).replace('fixedWindow', 'slidingLog');
+    const { policy, edit, capacities } = open(log(5), options());
+    passes(policy, 1);
+    edit(hourly({ b: 7 }));
+    edit(log(500));
+    expect([policy[CORE].isCurrent, capacities(T)]).toEqual([false, { b: 7 }]);
+  });
+
   test('a thousand reloads leave no limiter, file or timer behind', async () => {
     setFlagsFromString('--expose-gc');
     const given = options();
@@ -74,6 +97,7 @@ test.each([
   ['gone', undefined, 'ENOENT'],
   ['for another window', hourly({ a: 9 }).replace('1h', '2h'), 'The window of "a" cannot change while it runs'],
   ['for a fact that the app lacks', hourly({ a: 9 }).replace('tenant', 'tennant'), 'the fact "tennant"'],
+  ['for such a fact on one route', hourly({ a: 9 }, ', cost: size, when: { tenant: u }'), 'the fact "size"'],
 ])('a file that is %s leaves the last good policy, with a warning and a metric', async (_, text, message) => {
   const seen = warnings();
   const { policy, path, capacities, edit } = open(

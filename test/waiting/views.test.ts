@@ -45,6 +45,29 @@ describe('the store is asked a few times for each waiter, however many views wai
   });
 });
 
+test('a quick view does not rest behind a slow one', async () => {
+  const clock = manualClock();
+  const limiter = tokenBucket({ limit: 100, window: '1s', burst: 100, maxKeys: 2, clock });
+  limiter.reserve('k', 100).settle(200);
+  const [controller, passed] = [new AbortController(), []];
+  const wait = (name: string, limit: number, burst: number, signal?: AbortSignal) =>
+    limiter
+      .with({ limit, burst })
+      .acquire('k', { signal })
+      .then(
+        () => passed.push(name),
+        () => {},
+      );
+  wait('quickest', 200, 150, controller.signal);
+  wait('quick', 100, 100);
+  wait('slow', 1, 120);
+  controller.abort();
+  for (let ms = 0; ms < 1100; ms += 10) clock.advance(10);
+  await setImmediate();
+  expect(passed).toContain('quick');
+  limiter.close();
+});
+
 test.each([1, 2, 3, 4, 5])('the first waiter of a view never sleeps while it fits, seed %i', async (seed) => {
   const below = seededRandom(seed);
   const limiter = concurrency({ limit: 12, maxKeys: 2 });

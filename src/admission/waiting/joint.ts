@@ -6,6 +6,7 @@ import type { Charge } from '../charge.js';
 import { undoEach } from '../claims/local.js';
 import { acquire } from './acquire.js';
 import { JointWaiter } from './joint-waiter.js';
+import { watchLimits } from './limits-watch.js';
 import { queuesOf } from './queues.js';
 import type { Wait } from './wait-options.js';
 
@@ -43,6 +44,8 @@ export type Watch = (awaited: () => Account) => void;
 async function inSteps(charges: readonly Charge[], whole: Wait, watch?: Watch): Promise<void> {
   const { clock } = charges[0].account.store;
   const deadlineMs = clock.nowMs() + whole.timeoutMs;
+  // So that the limiters of later steps count as in use.
+  const unwatches = charges.map(({ account }) => watchLimits(account.store, () => {}));
   try {
     const steps = stepsAroundPacing(charges, whole.timeoutMs);
     // On local limiters it takes its place before the call returns, as `acquire` does.
@@ -57,6 +60,8 @@ async function inSteps(charges: readonly Charge[], whole: Wait, watch?: Watch): 
   } catch (error) {
     await undoEach(charges);
     throw error;
+  } finally {
+    for (const unwatch of unwatches) unwatch();
   }
 }
 

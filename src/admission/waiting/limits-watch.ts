@@ -27,3 +27,8 @@ export function watchLimits(store: Store, callback: () => void): () => void {
     watches.delete(store);
   };
 }
+
+/** Whether a joint waiter of this thread needs the store, in whichever queue it stands. */
+export function isWatched(store: Store): boolean {
+  return watches.has(store);
+}

@@ -1,7 +1,7 @@
 // A request on a server that shows only a Request and a Response.
 import { nextTurn } from '../../clock/timers.js';
 import { type EndListener, Exchange, OWN_PROXY_SETTING } from '../exchange.js';
-import { getOwnHeader, noteOwnHeader } from './web-headers.js';
+import { canBeCopied, getOwnHeader, noteOwnHeader } from './web-headers.js';
 
 /** A body this small counts as sent even if nobody reads it, as it would in a socket's buffer. */
 const READ_AHEAD_BYTES = 65_536;
@@ -16,7 +16,11 @@ export interface ServerInfo {
 
 /** Gives the same response, whose body calls back when it ends or is dropped. */
 async function watchingBody(response: Response, onEnd: () => void): Promise<Response> {
-  const readAhead = new ByteLengthQueuingStrategy({ highWaterMark: READ_AHEAD_BYTES });
+  // Servers take text too.
+  const readAhead = {
+    highWaterMark: READ_AHEAD_BYTES,
+    size: (chunk: Uint8Array) => chunk?.byteLength ?? chunk?.length ?? 1,
+  };
   const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>({}, undefined, readAhead);
   // An error reaches the reader through the stream. The turn lets a body that is ready end before it is returned.
   await Promise.race([response.body?.pipeTo(writable).then(onEnd, onEnd), nextTurn()]);
@@ -97,7 +101,7 @@ export abstract class WebExchange<Given extends object> extends Exchange<Given> 
       throw error;
     }
     // A server drops the body of an answer to HEAD, neither read nor cancelled.
-    if (this.response?.body && this.raw.method !== 'HEAD' && !this.hasClientLeft)
+    if (this.response?.body && canBeCopied(this.response) && this.raw.method !== 'HEAD' && !this.hasClientLeft)
       return watchingBody(this.response, end);
     end();
     return this.response;

@@ -20,11 +20,15 @@ export function hasOwnHeaders(request: object, { headers }: Response): boolean {
   return true;
 }
 
+/** Not a WebSocket's response, an error, an upstream's odd status, or one that has been read. */
+export function canBeCopied({ status, bodyUsed }: Response): boolean {
+  return status >= 200 && status <= 599 && !bodyUsed;
+}
+
 /** Adds the headers to a response that lacks them, after any of an upstream's. It may be shared, so it is copied. */
 export function withOwnHeaders(request: object, given: Response): Response {
   const written = (request as Marked)[WRITTEN];
-  // Neither a WebSocket's response, nor an error, nor one that has been read can be copied.
-  if (written === undefined || hasOwnHeaders(request, given) || given.status < 200 || given.bodyUsed) return given;
+  if (written === undefined || hasOwnHeaders(request, given) || !canBeCopied(given)) return given;
   const response = new Response(given.body, given);
   const { headers } = response;
   for (const [name, value] of written) if (headers.get(name) === value) headers.delete(name);

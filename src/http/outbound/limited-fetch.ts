@@ -1,7 +1,8 @@
 // A `fetch` that waits for its rules, and listens to what the upstream says of its own limits.
 import { Charge } from '../../admission/charge.js';
 import { releasePermits } from '../../admission/claims/grant.js';
-import { acquireTogether } from '../../admission/waiting/joint.js';
+import { undoEach } from '../../admission/claims/local.js';
+import { acquireTogether, isPaced } from '../../admission/waiting/joint.js';
 import { parsePriority, parseTenant, parseWeight, type Wait } from '../../admission/waiting/wait-options.js';
 import { MAX_TIMER_MS, monotonicMs, realAlarm } from '../../clock/precise.js';
 import { LimiterError } from '../../model/errors.js';
@@ -102,11 +103,11 @@ class Call {
     this.#charges = charges;
     this.#ofUpstream = chargesOfUpstream(charges, outgoing.origin);
     this.#pace = paceOf(this.#ofUpstream[0].account);
-    this.#wait = { ...wait, onBlocked: this.#pace.noteBlock };
+    this.#wait = { ...wait, onBlocked: (waitMs) => this.#pace.noteBlock(this.#ofUpstream[0].account, waitMs) };
   }
 
   async run(): Promise<Response> {
-    await this.#takeTurn(monotonicMs() + this.#wait.timeoutMs);
+    await this.#takeTurn(monotonicMs() + this.#wait.timeoutMs).catch((error) => Promise.reject(this.#explained(error)));
     let response = await this.#send();
     for (let retries = this.#settings.retries; retries > 0 && this.#retry !== undefined; retries--) {
       const refused = response;
@@ -124,13 +125,35 @@ class Call {
     return response;
   }
 
+  /** A limiter's own message would blame its limit for the upstream's pause. */
+  #explained(error: unknown): unknown {
+    const isTimeout =
+      error instanceof LimiterError && error.code === 'ERR_TIMEOUT' && error !== this.#wait.signal?.reason;
+    if (!isTimeout) return error;
+    const why =
+      this.#pace.pausedUntilMs > monotonicMs() ? 'The upstream has asked for a pause' : error.message.slice(0, -1);
+    const message = `${why}, so the call was not sent. limitedFetch waits ${this.#settings.waitMs} ms, its option wait.`;
+    return new LimiterError(error.code, message, { cause: error, retryAfterMs: error.retryAfterMs });
+  }
+
   /** What is left of the time stays for the next try. */
   async #takeTurn(deadlineMs: number, headStart = 0): Promise<void> {
     const wait = this.#wait;
     wait.signal?.throwIfAborted();
     const own = { ...wait, priority: wait.priority + headStart };
     if (headStart > 0) own.timeoutMs = Math.max(0, Math.floor(deadlineMs - monotonicMs()));
-    await acquireTogether(this.#charges, own, () => this.#pace.space(this.#ofUpstream));
+    const space = () => this.#pace.space(this.#ofUpstream);
+    if (!this.#charges.some(isPaced)) await acquireTogether(this.#charges, own, space);
+    else {
+      // Around a leaky bucket the rules are passed one after the other, so a pause can have begun behind this call.
+      await acquireTogether(this.#charges, own, () => {});
+      const { cause, retryAfterMs } = await this.#ofUpstream[0].account.peek(0);
+      if (cause === 'blocked' && this.#pace.isPause(retryAfterMs)) {
+        await undoEach(this.#charges);
+        return this.#takeTurn(deadlineMs, HEAD_START);
+      }
+      space();
+    }
     wait.timeoutMs = Math.max(0, deadlineMs - monotonicMs());
   }
 

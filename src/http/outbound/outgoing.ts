@@ -7,6 +7,17 @@ export type Fetch = typeof globalThis.fetch;
 type Input = Parameters<Fetch>[0];
 type Body = RequestInit['body'];
 
+const INIT_FIELDS = [
+  ...['method', 'headers', 'body', 'signal', 'redirect', 'duplex', 'keepalive', 'integrity'],
+  ...['cache', 'credentials', 'mode', 'referrer', 'referrerPolicy', 'dispatcher'],
+];
+
+/** The options can be another Request, whose fields a spread would miss. */
+function ownFieldsOf(init: RequestInit): RequestInit {
+  const fields = INIT_FIELDS.map((name) => [name, Reflect.get(init, name)]);
+  return { ...init, ...Object.fromEntries(fields.filter(([, value]) => value !== undefined)) };
+}
+
 function isStream(body: Body): boolean {
   return typeof body === 'object' && body !== null && (Symbol.asyncIterator in body || 'getReader' in body);
 }
@@ -47,7 +58,8 @@ export class Outgoing implements Subject {
   #shown: Request | undefined;
 
   /** Throws what `fetch` would reject with. */
-  constructor(input: Input, init: RequestInit | undefined) {
+  constructor(input: Input, given: RequestInit | undefined) {
+    const init = given && ownFieldsOf(given);
     const isRequest = input instanceof Request;
     const body = init?.body ?? undefined;
     this.#input = input;

@@ -67,7 +67,7 @@ export class Pace {
   usedAtMs = 0;
   /** When the next call may leave. */
   #dueMs = 0;
-  #lastGapMs = 0;
+  #usualGapMs = 0;
   #backoff = { sinceMs: -Infinity, pauseMs: 0 };
   #told = { gapMs: 0, untilMs: 0 };
   #callsUntold = 0;
@@ -75,12 +75,20 @@ export class Pace {
   #window = { remaining: 0, most: 0, resetAtMs: 0, isContested: false };
   #permitsHeldUntilMs = 0;
 
-  /** A block that is longer than a gap is another's pause. */
-  readonly noteBlock = (forMs: number): void => {
-    const untilMs = monotonicMs() + forMs;
-    if (forMs > 2 * this.#lastGapMs + TIMER_SLACK_MS) this.pausedUntilMs = Math.max(this.pausedUntilMs, untilMs);
-    this.#dueMs = untilMs;
-  };
+  /** Whether a block is longer than any gap that another thread would set. */
+  isPause(blockMs: number): boolean {
+    return blockMs > 2 * Math.max(this.#usualGapMs, LONGEST_FIRST_GAP_MS, this.tripMs) + REMOTE_SLACK_MS;
+  }
+
+  /** For a waiter that found the key blocked. Its wait may be the limit's doing, which a call of no cost is spared. */
+  noteBlock(account: Account, waitMs: number): void {
+    this.#dueMs = monotonicMs() + waitMs;
+    if (!this.isPause(waitMs) || this.#dueMs < this.pausedUntilMs + REMOTE_SLACK_MS) return;
+    andThen(account.peek(0), ({ cause, retryAfterMs }) => {
+      if (cause !== 'blocked' || !this.isPause(retryAfterMs)) return;
+      this.pausedUntilMs = Math.max(this.pausedUntilMs, monotonicMs() + retryAfterMs);
+    });
+  }
 
   /** For a call that has just passed, before the next is tried. */
   space(charges: readonly RuleCharge[]): void {
@@ -96,7 +104,8 @@ export class Pace {
       isTold ? this.#told.gapMs : 0,
       this.#callsUntold > UNSPACED_CALLS ? Math.min(ownGapMs, LONGEST_FIRST_GAP_MS) : 0,
     );
-    this.#lastGapMs = Math.max(gapMs, Math.min(ownGapMs, LONGEST_FIRST_GAP_MS));
+    // Others heard of the pause later, and may be at the rules' rate for longer.
+    this.#usualGapMs = Math.max(gapMs, windowsSincePause < 4 ? ownGapMs : 0);
     const slackMs = charges[0].account.store.remote ? REMOTE_SLACK_MS : TIMER_SLACK_MS;
     // Gaps too short for a timer add up until they are one.
     this.#dueMs = Math.max(Math.min(this.#dueMs, nowMs + 1), nowMs - slackMs) + gapMs;

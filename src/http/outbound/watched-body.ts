@@ -85,7 +85,7 @@ export function watchBody(original: Response, onEnd: (isWhole: boolean) => void)
   const feed = new Feed(original.body.getReader(), onEnd);
   const stream: ReadableStream = new ReadableStream(
     { type: 'bytes', pull: (target) => feed.fill(target, stream), cancel: (reason) => feed.cancel(reason) },
-    { highWaterMark: READ_AHEAD_BYTES },
+    { highWaterMark: READ_AHEAD_BYTES + 1 },
   );
   dropped.register(stream, feed);
   return { response: standingFor(original, stream), copy: () => copyOf(original, feed) };

@@ -1,4 +1,5 @@
 // `check` and `usage`.
+import { distance } from 'fastest-levenshtein';
 import type { View } from '../../model/spec.js';
 import { factsNamed } from '../../policy/changes.js';
 import type { Numbers } from '../../policy/definition.js';
@@ -10,13 +11,16 @@ import { nextCallText, type State, stateOf } from './keys.js';
 import { modelOf, type Place, readPolicy, withCounts } from './place.js';
 import { type Column, durationText, numberText, quoted, type Result, table, windowText } from './text.js';
 
+const MOST_FACTS_COMPARED = 200;
+
 export function limitText({ limit, capacity }: Numbers): string {
   if (typeof limit !== 'number') return 'unlimited';
   return numberText(limit) + (capacity === undefined ? '' : ` (${numberText(capacity)} at once)`);
 }
 
 export function check({ operands }: Request): Result {
-  const { limits, plans, overrides } = readPolicy(operands.FILE);
+  const policy = readPolicy(operands.FILE);
+  const { limits, plans, overrides } = policy;
   const rows = limits.map(({ name, spec, per, when, isShadow, numbers }) => ({
     ...{ name, algorithm: spec.kind, windowMs: spec.windowMs, calendar: spec.calendar, per, shadow: isShadow },
     when: Object.fromEntries(when.map(({ fact, values }) => [fact, values])),
@@ -42,7 +46,19 @@ export function check({ operands }: Request): Result {
   );
   const ended = overrides.filter(({ untilMs }) => untilMs <= Date.now()).length;
   const summary = `The policy is valid. Overrides: ${numberText(overrides.length)}${ended > 0 ? `, of which ${numberText(ended)} ended` : ''}.`;
-  return { data: { limits: rows, overrides: overrides.length, endedOverrides: ended }, text: `${text}\n\n${summary}` };
+  const facts = [...factsNamed(policy)].sort();
+  const needs = `The app must give these facts, or requests fail: ${facts.map(quoted).join(', ') || 'none'}.`;
+  const data = { limits: rows, facts, overrides: overrides.length, endedOverrides: ended };
+  return { data, text: `${text}\n\n${summary}\n${needs}`, note: lookalikesAmong(facts) };
+}
+
+function lookalikesAmong(facts: readonly string[]): string | undefined {
+  const few = facts.slice(0, MOST_FACTS_COMPARED);
+  const isAlike = (fact: string, other: string) =>
+    fact < other && distance(fact, other) <= Math.min(2, fact.length / 3);
+  const pairs = few.flatMap((fact) => few.filter((other) => isAlike(fact, other)).map((other) => [fact, other]));
+  const text = pairs.map((pair) => pair.map(quoted).join(' and ')).join('; ');
+  return pairs.length > 0 ? `These facts look alike, and one may be a typo: ${text}.` : undefined;
 }
 
 /** Nothing after the sign stands for null. */
@@ -87,8 +103,10 @@ export async function usage(place: Place, { rest }: Request): Promise<Result> {
     ],
     rows,
   );
-  const note = absent.size > 0 ? `Not given, and taken for null: ${[...absent].map(quoted).join(', ')}.` : undefined;
-  return { data: rows, text: rows.length > 0 ? text : 'These facts meet no limit.', note };
+  const note = absent.has('plan') ? 'These are the numbers of no plan. For those of one, add plan=NAME.' : undefined;
+  const others = [...absent].filter((name) => name !== 'plan').map(quoted);
+  const leftOut = others.length > 0 ? `\nNot given, so whatever depends on it is left out: ${others.join(', ')}.` : '';
+  return { data: rows, text: (rows.length > 0 ? text : 'These facts meet no limit.') + leftOut, note };
 }
 
 function withoutGaps(view: View | undefined): object {

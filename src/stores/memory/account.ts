@@ -25,6 +25,7 @@ export interface AccountStore extends Store {
   readonly watchers: Watchers;
   readonly saving: SavingArea;
   readonly isGone: boolean;
+  checkSeated(): void;
   /** A key that has only final charges needs no record. */
   readonly packsKeys: boolean;
   /** True if it freed any. Timers do this too, but not in a thread whose event loop never turns. */
@@ -76,6 +77,7 @@ export class MemoryAccount implements LocalAccount {
   /** The first call hashes the key on its way. */
   private run(verb: number, amount: number): number {
     const { engine } = this.store;
+    this.store.checkSeated();
     if (this.isHashed) return engine.run(verb, engine.select(this), amount, this.viewFor(amount));
     const outcome = engine.runOn(verb, this.key, amount, this.viewFor(amount));
     this.keepHash(engine.lastHash());
