@@ -30,6 +30,8 @@ async function buildModules() {
     splitting: true,
     format: 'esm',
     packages: 'external',
+    // Built in, since yaml gives Node only CommonJS that requires built-ins, which fails in a user's ES bundle.
+    alias: { yaml: './node_modules/yaml/browser/index.js' },
     loader: { '.wasm': 'base64', '.lua': 'text' },
     // Turns the layout's constants into literals.
     minifySyntax: true,
@@ -79,6 +81,7 @@ async function buildTypes() {
 async function buildCode() {
   writeFileSync('build/kernel.wasm', await compileKernel());
   await convertToCommonJs(await buildModules());
+  cpSync('node_modules/yaml/LICENSE', 'dist/LICENSE-yaml');
 }
 
 for (const folder of ['build', 'dist']) rmSync(folder, { recursive: true, force: true });

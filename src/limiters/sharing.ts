@@ -1,10 +1,10 @@
-import type { Cluster } from 'node:cluster';
 import { getEnvironmentData, isMainThread } from 'node:worker_threads';
 import { LimiterError } from '../model/errors.js';
 import { invalidArgument, parseChoice, parseFlag, parseName, parseOptions } from '../model/input.js';
 import { passToWorkers } from '../model/runtime.js';
 import type { ConcurrencyLimiter, Handle, RateLimiter } from '../model/types.js';
 import type { MemoryStore } from '../stores/memory/store.js';
+import { markIfInCluster } from './cluster.js';
 import { attachHandle, runCreate, sameAsBefore } from './create.js';
 import { memoryStoreOf } from './registry.js';
 
@@ -40,14 +40,6 @@ export function shared<Limiter extends RateLimiter | ConcurrencyLimiter>(
   }
   byName.set(name, limiter);
   return limiter as Limiter;
-}
-
-/** It throws only when it is used, since it may yet be given to `withRedis`. */
-export function markIfInCluster(store: MemoryStore): void {
-  // Only a forked process has `send`, so no other loads node:cluster.
-  if (!process.send || !(process.getBuiltinModule('node:cluster') as unknown as Cluster).isWorker) return;
-  const multiplies = store.handle.hostFile === undefined && store.gauge('redisUsers') === 0;
-  store.multipliesByWorker = store.handle.multipliesByWorker = multiplies;
 }
 
 function notShared(name: string): LimiterError {

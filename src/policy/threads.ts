@@ -2,10 +2,10 @@
 // policy reads the file, and tells its workers of each version and that version's limiters.
 import { randomUUID } from 'node:crypto';
 import { BroadcastChannel, getEnvironmentData, isMainThread, threadId } from 'node:worker_threads';
+import { markIfInCluster } from '../limiters/cluster.js';
 import { attachHandle, createLimiter } from '../limiters/create.js';
 import type { Borrowed } from '../limiters/host-app.js';
 import { memoryStoreOf } from '../limiters/registry.js';
-import { markIfInCluster } from '../limiters/sharing.js';
 import { LimiterError } from '../model/errors.js';
 import { passToWorkers } from '../model/runtime.js';
 import type { HandleData } from '../stores/memory/handle.js';
