@@ -34,8 +34,6 @@ const QUEUEING_ROUNDS = 3;
 const UNCURED = 0.85;
 /** The relative variance of exponential hold times. */
 const UNEVEN = 1;
-/** A residence of this many mean holds shows long holds that have yet to return. */
-const UNRETURNED = 1.25;
 
 /** Where rounds are long, probes are this many of them apart, so that they cost as little. */
 const PROBE_EVERY_ROUNDS = 25;
@@ -144,9 +142,10 @@ export function choose(last: Choice, round: Round, bounds: Bounds, nowMs: number
   const typicalSlowdown =
     (typicalMs * Math.exp(-STANDARD_ERRORS * round.typicalError)) / (last.typicalBaselineMs || typicalMs);
   // Rare long holds make a round's mean jump about, but not the residence. A queue adds the same time to every call.
-  const unqueuedMs = residenceMs - Math.max(0, typicalMs - (last.typicalBaselineMs || typicalMs));
-  const hasLongHolds = relativeVariance > UNEVEN || residenceMs > UNRETURNED * meanHoldMs;
-  const mostSlowdown = hasLongHolds ? residenceMs / Math.max(0, unqueuedMs) : Infinity;
+  const [holdMs, usualHoldMs] =
+    relativeVariance > UNEVEN ? [typicalMs, last.typicalBaselineMs] : [meanHoldMs, last.baselineMs];
+  const queuedMs = Math.max(0, holdMs - (usualHoldMs || holdMs));
+  const mostSlowdown = residenceMs / Math.max(0, residenceMs - queuedMs);
   const slowdown = Math.min(meanHoldMs / (last.baselineMs || meanHoldMs), mostSlowdown);
   // Under a small limit, even one waiting request doubles the hold time.
   const isQueueing = Math.min(slowdown, typicalSlowdown) > TOO_SLOW && loadOf(round, limit) * (1 - 1 / slowdown) > 2;
