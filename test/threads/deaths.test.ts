@@ -228,3 +228,13 @@ test("a dead worker's places in a leaky queue last no longer than they would hav
   for (let step = 0; step < 4; step++) clock.advance(100);
   expect(await leftAtMs).toBe(400);
 });
+
+test('no wake-up is sent while an ended worker may still be taken apart, which can crash Node 20', async () => {
+  const { limiter, input } = setUp();
+  const thread = spawn();
+  await thread.run(holdTwo, input);
+  const woken = expectTwoBack(limiter).then(() => performance.now());
+  const askedAtMs = performance.now();
+  await thread.end();
+  expect((await woken) - askedAtMs).toBeGreaterThan(45);
+});

@@ -35,6 +35,11 @@ const PROBE_TIMEOUT_MS = 400;
 /** A nested worker's id reaches the main thread by way of each ancestor, a turn of the event loop at a time. */
 const FAILED_PROBES_THAT_MEAN_ENDED = 8;
 const MS_TO_STOP = 1000;
+/**
+ * A lifeline closes just before its thread is taken apart. Node 20, and the first releases of 22, can crash if
+ * `Atomics.notify` reaches a thread's `waitAsync` at that moment, so the wake-up keeps clear of it.
+ */
+const MS_TO_BE_GONE = 50;
 
 interface WatchedWorker {
   buffers: SharedArrayBuffer[];
@@ -68,7 +73,7 @@ function freeSeatsOf(workerId: number): void {
   for (const buffer of watched.get(workerId)?.buffers ?? []) {
     const views = viewsOf(buffer);
     vacateSeat(views, workerId);
-    signalAllLanes(views.ints);
+    void sleep(MS_TO_BE_GONE, { ref: false }).then(() => signalAllLanes(views.ints));
   }
   watched.delete(workerId);
 }
