@@ -60,6 +60,8 @@ const EXPIRY_MARGIN_MS = 1000;
 
 const HEAD_BYTES = 5 * 8;
 const CALL_BYTES = 18 * 8;
+/** Where a call says how many its request has. */
+const CALL_COUNT_AT = 8 * 8;
 const REPLY_HEAD_ITEMS = 2;
 const REPLY_ITEMS = 8;
 const PLAIN_REPLY_ITEMS = 3;
@@ -82,6 +84,7 @@ function assemble(): string {
     TURN_LASTS_MS,
     EXPIRY_MARGIN_MS,
     CALL_BYTES,
+    CALL_COUNT_AT,
     REPLY_ITEMS,
     PLAIN_REPLY_ITEMS,
   };
@@ -168,17 +171,9 @@ export interface Head {
 }
 
 /** Whether lua/plain.lua may try it. */
-function isPlain({ calls }: Request): boolean {
-  const { rule, subject, verb, amount, first, waiter, historyUse } = calls[0];
-  const onlyTakes = calls.length === 1 && verb <= VERBS.TRY && amount > 0 && first <= amount;
-  const hasOneKey = waiter <= 0 && historyUse <= 0;
-  return (
-    onlyTakes &&
-    hasOneKey &&
-    rule.algorithm !== PERMITS &&
-    subject.limit > 0 &&
-    rule.periodEndMs + subject.resetAtMs === 0
-  );
+function isPlain({ rule, subject, verb, amount, jointCost, first, waiter }: Call): boolean {
+  const onlyTakes = verb <= VERBS.TRY && amount > 0 && first <= amount && jointCost === amount;
+  return onlyTakes && waiter <= 0 && rule.algorithm !== PERMITS && subject.limit > 0 && subject.resetAtMs === 0;
 }
 
 // Arguments are cut from a slab, one after the other, so that a lone call need not make a view of its own.
@@ -196,7 +191,10 @@ export function pack(requests: readonly Request[], callCount: number, head: Head
   slabUsed += bytes;
   const keys: string[] = [];
   let plainCount = 0;
-  while (plainCount < requests.length && isPlain(requests[plainCount])) plainCount++;
+  for (const { calls } of requests) {
+    if (!calls.every(isPlain)) break;
+    plainCount += calls.length;
+  }
   view.setFloat64(start, head.notAfterMs, true);
   view.setFloat64(start + 8, 1 + Math.floor(Math.random() * LIVES), true);
   view.setFloat64(start + 16, plainCount, true);
@@ -224,18 +222,18 @@ function packCall(at: number, call: Call, callsInRequest: number): void {
   view.setFloat64(at + 24, subject.capacity, true);
   view.setFloat64(at + 32, rule.windowMs, true);
   view.setFloat64(at + 40, rule.shape, true);
-  view.setFloat64(at + 48, call.verb, true);
-  view.setFloat64(at + 56, call.jointCost, true);
-  view.setFloat64(at + 64, call.first, true);
-  view.setFloat64(at + 72, call.second, true);
-  view.setFloat64(at + 80, rule.blockForMs, true);
-  view.setFloat64(at + 88, rule.periodEndMs, true);
-  view.setFloat64(at + 96, subject.resetAtMs, true);
-  view.setFloat64(at + 104, call.waiter, true);
-  view.setFloat64(at + 112, call.historyUse, true);
-  view.setFloat64(at + 120, call.position, true);
-  view.setFloat64(at + 128, call.held, true);
-  view.setFloat64(at + 136, callsInRequest, true);
+  view.setFloat64(at + 48, rule.periodEndMs, true);
+  view.setFloat64(at + 56, call.historyUse, true);
+  view.setFloat64(at + CALL_COUNT_AT, callsInRequest, true);
+  view.setFloat64(at + 72, call.verb, true);
+  view.setFloat64(at + 80, call.jointCost, true);
+  view.setFloat64(at + 88, call.first, true);
+  view.setFloat64(at + 96, call.second, true);
+  view.setFloat64(at + 104, rule.blockForMs, true);
+  view.setFloat64(at + 112, subject.resetAtMs, true);
+  view.setFloat64(at + 120, call.waiter, true);
+  view.setFloat64(at + 128, call.position, true);
+  view.setFloat64(at + 136, call.held, true);
 }
 
 /** Clients hold a buffer by reference, so if one sends this batch later, or again, the script does nothing. */
@@ -247,7 +245,7 @@ export function isVoid(packed: Buffer): boolean {
   return packed.readDoubleLE(0) < 0;
 }
 
-function parsePlainReply(items: readonly unknown[], at: number, { amount, rule }: Call): Reply {
+function parsePlainReply(items: readonly unknown[], at: number, { amount, rule, historyUse }: Call): Reply {
   const drainMs = Number(items[at + 1]);
   return {
     allowed: true,
@@ -258,7 +256,7 @@ function parsePlainReply(items: readonly unknown[], at: number, { amount, rule }
     blockedMs: 0,
     stamp: Number(items[0]) + (rule.algorithm === BUCKET ? 0 : drainMs),
     life: Number(items[at + 2]),
-    position: NO_POSITION,
+    position: historyUse === HISTORY_USES.HISTORY_BEGINS ? 0 : NO_POSITION,
   };
 }
 

@@ -9,9 +9,9 @@ local chosen
 -- Writes a call's reply at `replyAt`, and returns its first item and where the next call's keys begin. With
 -- `onlyLooks` it judges the call's joint cost, and changes the key only if that is refused.
 local function decide(callAt, keyAt, replyAt, onlyLooks)
-  local algorithm, amount, jointCost, blockForMs, waiter
-  algorithm, amount, limit, capacity, windowMs, shape, verb, jointCost, first, second, blockForMs, periodEndMs, resetAtMs,
-    waiter, historyUse, position, held = unpackAt('<ddddddddddddddddd', packed, callAt)
+  local algorithm, amount, jointCost, blockForMs, waiter, _
+  algorithm, amount, limit, capacity, windowMs, shape, periodEndMs, historyUse, _, verb, jointCost, first, second,
+    blockForMs, resetAtMs, waiter, position, held = unpackAt('<dddddddddddddddddd', packed, callAt)
   local nextKeyAt = keyAt + (waiter > 0 and 2 or 1)
   if historyUse > 0 then historyKey, nextKeyAt = KEYS[nextKeyAt], nextKeyAt + 1 end
   if algorithm ~= chosen then
@@ -99,7 +99,7 @@ end
 
 -- Calls come in requests. Those of one request are all looked at first, and are charged only if all of them pass.
 while callAt < #packed do
-  local count, passes, granted = unpackAt('<d', packed, callAt + CALL_BYTES - 8), true, nil
+  local count, passes, granted = unpackAt('<d', packed, callAt + CALL_COUNT_AT), true, nil
   local nextKeyAt = keyAt
   for index = 0, count > 1 and count - 1 or -1 do
     granted, nextKeyAt = decide(callAt + index * CALL_BYTES, nextKeyAt, replyAt + index * REPLY_ITEMS, true)
