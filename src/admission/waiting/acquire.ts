@@ -3,8 +3,9 @@ import { andThen, type Eventually } from '../../model/eventually.js';
 import { type Account, type Booking, type Cause, isLocal } from '../../model/store.js';
 import { Charge } from '../charge.js';
 import type { PacedOutlet } from './paced-outlet.js';
+import type { Queue } from './queue.js';
 import { type Queues, queuesOf } from './queues.js';
-import { certainRejection, type Rejection, reject } from './rejections.js';
+import { certainRejection, type Rejection } from './rejections.js';
 import type { Wait } from './wait-options.js';
 import { SingleWaiter, type ToResult, type Waiter } from './waiter.js';
 
@@ -66,21 +67,21 @@ function bookAndJoin(queues: Queues, waiter: Waiter): Eventually<void> {
 export function acquire<T>(account: Account, wait: Wait, toResult: ToResult<T>): Eventually<T> {
   const { store } = account;
   const queues = queuesOf(store);
-  if (!queues.isPaced && !store.isClosed && isLocal(account) && !queues.find(account) && !account.isAwaited()) {
+  const queue = queues.find(account);
+  if (queue === undefined && !queues.isPaced && !store.isClosed && isLocal(account) && !account.isAwaited()) {
     const charge = new Charge(account, wait.cost);
     if (charge.tryAtOnce()) return toResult(queues.noteHeld(charge, wait));
   }
-  return enqueue(queues, account, wait, toResult);
+  return enqueue(queues, queue, new SingleWaiter(wait, account, toResult));
 }
 
-function enqueue<T>(queues: Queues, account: Account, wait: Wait, toResult: ToResult<T>): Promise<T> {
-  const rejection = certainRejection(account, wait.cost);
-  if (rejection !== undefined) throw reject(rejection, account, wait.cost, wait.timeoutMs);
-  const waiter = new SingleWaiter(wait, account, toResult);
+function enqueue<T>(queues: Queues, found: Queue | undefined, waiter: SingleWaiter<T>): Promise<T> {
   if (queues.isPaced) {
-    if (bookAndJoin(queues, waiter) instanceof Promise) waiter.park();
+    const rejection = certainRejection(waiter.account, waiter.cost);
+    if (rejection !== undefined) waiter.refuse(rejection);
+    else if (bookAndJoin(queues, waiter) instanceof Promise) waiter.park();
   } else {
-    const queue = queues.open(account);
+    const queue = found ?? queues.open(waiter.account);
     queue.join(waiter);
     if (!waiter.isOver) queue.letWait(waiter);
   }

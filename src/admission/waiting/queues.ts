@@ -102,9 +102,11 @@ export class Queues implements QueueOwner {
   }
 
   siblingsOf({ account }: Queue): Siblings | undefined {
-    const [all, key] = [this.#siblings, numberOf(account)];
-    if (all?.has(key) === false) all.set(key, new Siblings(this.#store, () => all.delete(key)));
-    return all?.get(key);
+    const all = this.#siblings;
+    if (all === undefined) return undefined;
+    const key = numberOf(account);
+    if (!all.has(key)) all.set(key, new Siblings(this.#store, () => all.delete(key)));
+    return all.get(key);
   }
 
   forget(queue: Queue): void {

@@ -60,7 +60,8 @@ export class Shares {
   }
 
   lineOf({ tenant }: Wait): TenantLine | undefined {
-    return this.#byTenant.get(tenant);
+    const top = this.#waiting.items[0];
+    return top !== undefined && top.first?.wait.tenant === tenant ? top : this.#byTenant.get(tenant);
   }
 
   #serviceOnJoining(line: TenantLine | undefined): number {

@@ -26,34 +26,38 @@ export interface WaiterQueue {
 
 /** One pending `acquire`, and a node of the queue that it stands in. */
 export abstract class Waiter<T = unknown> {
-  readonly arrival = arrivals++;
-  readonly promise: Promise<T>;
-  readonly wait: Wait;
+  // One is made for each call. Declared fields and no # members leave V8 a constructor that it inlines.
+  declare readonly arrival: number;
+  declare readonly promise: Promise<T>;
+  declare readonly wait: Wait;
   /** What it waits for in its present queue. */
-  account: Account;
-  cost: number;
-  queue: WaiterQueue | undefined;
-  line: Line<Waiter> | undefined;
-  ahead: Waiter | undefined;
-  behind: Waiter | undefined;
-  isOver = false;
-  isOverdue = false;
-  readonly #clock: Clock;
-  readonly #deadlineMs: number;
-  #resolve!: (value: never) => void;
-  #reject!: (reason: unknown) => void;
-  #cancelAlarm: (() => void) | undefined;
-  #isParked = false;
+  declare account: Account;
+  declare cost: number;
+  declare queue: WaiterQueue | undefined;
+  declare line: Line<Waiter> | undefined;
+  declare ahead: Waiter | undefined;
+  declare behind: Waiter | undefined;
+  declare isOver: boolean;
+  declare isOverdue: boolean;
+  declare private readonly clock: Clock;
+  declare private readonly ownDeadlineMs: number;
+  declare private resolve: (value: never) => void;
+  declare private reject: (reason: unknown) => void;
+  declare private cancelAlarm: (() => void) | undefined;
+  declare private isParked: boolean;
 
   constructor(wait: Wait, account: Account) {
+    this.arrival = arrivals++;
+    this.queue = this.line = this.ahead = this.behind = this.cancelAlarm = undefined;
+    this.isOver = this.isOverdue = this.isParked = false;
     this.wait = wait;
     this.account = account;
     this.cost = wait.cost;
-    this.#clock = account.store.clock;
-    this.#deadlineMs = wait.timeoutMs === Infinity ? Infinity : this.#clock.nowMs() + wait.timeoutMs;
+    this.clock = account.store.clock;
+    this.ownDeadlineMs = wait.timeoutMs === Infinity ? Infinity : this.clock.nowMs() + wait.timeoutMs;
     this.promise = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
+      this.resolve = resolve;
+      this.reject = reject;
     });
   }
 
@@ -63,20 +67,20 @@ export abstract class Waiter<T = unknown> {
   /** On the clock of the store that it waits for. */
   get deadlineMs(): number {
     const { clock } = this.account.store;
-    if (clock === this.#clock || this.#deadlineMs === Infinity) return this.#deadlineMs;
-    return clock.nowMs() + (this.#deadlineMs - this.#clock.nowMs());
+    if (clock === this.clock || this.ownDeadlineMs === Infinity) return this.ownDeadlineMs;
+    return clock.nowMs() + (this.ownDeadlineMs - this.clock.nowMs());
   }
 
   /** Sets up what only a waiter that was not served at once needs. */
   park(): void {
-    if (this.#isParked || this.isOver) return;
-    this.#isParked = true;
+    if (this.isParked || this.isOver) return;
+    this.isParked = true;
     if (parkedInThread++ === 0) keepAlive = setInterval(() => {}, MAX_TIMER_MS);
     if (this.wait.signal !== undefined) watchAbort(this.wait.signal, this);
-    if (this.#deadlineMs !== Infinity) this.#cancelAlarm = this.#clock.alarm(this.#deadlineMs, () => this.#timeOut());
+    if (this.ownDeadlineMs !== Infinity) this.cancelAlarm = this.clock.alarm(this.ownDeadlineMs, () => this.timeOut());
   }
 
-  #timeOut(): void {
+  private timeOut(): void {
     // What comes free at the very deadline is still in time.
     this.queue?.wake();
     this.isOverdue = true;
@@ -84,32 +88,32 @@ export abstract class Waiter<T = unknown> {
   }
 
   abort(): void {
-    this.#fail(this.wait.signal?.reason);
+    this.fail(this.wait.signal?.reason);
   }
 
   refuse(why: Rejection, circumstances?: Circumstances, account = this.account, cost = this.cost): void {
-    if (!this.isOver) this.#fail(reject(why, account, cost, this.wait.timeoutMs, circumstances));
+    if (!this.isOver) this.fail(reject(why, account, cost, this.wait.timeoutMs, circumstances));
   }
 
   protected succeed(value: T): void {
     this.end();
     this.queue?.remove(this, true);
-    this.#resolve(value as never);
+    this.resolve(value as never);
   }
 
-  #fail(reason: unknown): void {
+  private fail(reason: unknown): void {
     this.end();
-    this.#reject(reason);
+    this.reject(reason);
     this.queue?.remove(this, false);
   }
 
   protected end(): void {
     this.isOver = true;
-    if (!this.#isParked) return;
-    this.#isParked = false;
+    if (!this.isParked) return;
+    this.isParked = false;
     if (--parkedInThread === 0) clearInterval(keepAlive);
     if (this.wait.signal !== undefined) unwatchAbort(this.wait.signal, this);
-    this.#cancelAlarm?.();
+    this.cancelAlarm?.();
   }
 }
 
@@ -118,11 +122,11 @@ export type ToResult<T> = (charge: Charge) => T;
 
 /** Waits on one limiter. */
 export class SingleWaiter<T = unknown> extends Waiter<T> {
-  readonly #toResult: ToResult<T>;
+  declare private readonly toResult: ToResult<T>;
 
   constructor(wait: Wait, account: Account, toResult: ToResult<T>) {
     super(wait, account);
-    this.#toResult = toResult;
+    this.toResult = toResult;
   }
 
   attempt(queue: WaiterQueue): Eventually<Answer | undefined> {
@@ -130,6 +134,6 @@ export class SingleWaiter<T = unknown> extends Waiter<T> {
   }
 
   pass(charge: Charge): void {
-    this.succeed(this.#toResult(charge));
+    this.succeed(this.toResult(charge));
   }
 }
