@@ -71,7 +71,7 @@ function weighKey(cell: i32, word: i64, step: i32, isOverfull: boolean): i32 {
   return ALL_BUSY;
 }
 
-function searchRow(step: i32, isOverfull: boolean): i32 {
+function searchRow(step: i32, isOverfull: boolean, weighsKeys: boolean): i32 {
   const row = rowAt(step);
   if (choosesAvailableIn(row, step)) return FREE_CELL;
   for (let cell = row; cell < row + CELL_WORD; cell += CELL_STEP) {
@@ -79,7 +79,7 @@ function searchRow(step: i32, isOverfull: boolean): i32 {
     checksum = addToChecksum(checksum, word);
     if (!holdsKey(word)) sawPending = true;
     else if (hasKeysHash(cell)) return SEARCH_AGAIN;
-    else if (weighKey(cell, word, step, isOverfull) === FREE_CELL) return FREE_CELL;
+    else if (weighsKeys && weighKey(cell, word, step, isOverfull) === FREE_CELL) return FREE_CELL;
   }
   return ALL_BUSY;
 }
@@ -99,8 +99,9 @@ function wereBusyAtOnce(tables: i32, settings: i32): boolean {
 /**
  * Takes the first cell that is available or whose key is at rest; failing that, the least used key that may go.
  * With `mustSettle`, that or no room is the answer only if all the cells were busy at one instant.
+ * A restore puts in only busy keys and evicts none, so it needs no `weighsKeys`.
  */
-export function searchRoom(mustSettle: boolean): i32 {
+export function searchRoom(mustSettle: boolean, weighsKeys: boolean): i32 {
   const searchedAt = readTime();
   const isOverfull = searchedAt < overfullUntil();
   const settings = loadInt(seat + SEEN_SETTINGS);
@@ -112,12 +113,12 @@ export function searchRoom(mustSettle: boolean): i32 {
 
   const tables = openTables();
   for (let step = 0; step !== END_OF_PATH; step = newKeysStepAfter(step, tables)) {
-    const found = searchRow(step, isOverfull);
+    const found = searchRow(step, isOverfull, weighsKeys);
     if (found !== ALL_BUSY) return found;
     const hasSeenEnough = isOverfull && step >= firstStepIn(tables - 1);
     if (hasSeenEnough && (lastResort() === KEY_TO_EVICT || !overfullEvicts())) return lastResort();
   }
-  if (isOrGetsOpen(tables)) return searchRoom(mustSettle);
+  if (isOrGetsOpen(tables)) return searchRoom(mustSettle, weighsKeys);
   if (!wereBusyAtOnce(tables, settings)) return mustSettle ? SEARCH_AGAIN : lastResort();
   if (!isOverfull && tables > 0) noteOverfull(searchedAt, firstRestAt, lastResort() === KEY_TO_EVICT);
   return lastResort();

@@ -95,7 +95,7 @@ function insert(verb: i32, earlierTries: i32): i32 {
   const trial = apply(verb | DRY, BLANK, readTime());
   if (settings !== loadInt(seat + SEEN_SETTINGS)) return RETRY;
   if ((trial & WRITES) === 0) return trial;
-  const room = searchRoom(earlierTries < SETTLED_SEARCHES);
+  const room = searchRoom(earlierTries < SETTLED_SEARCHES, (verb & VERB_MASK) !== RESTORE);
   if (room === SEARCH_AGAIN) return RETRY;
   if (room === NO_ROOM) return refuseForRoom(verb, roomAt);
   if ((verb & DRY) !== 0) return settings === loadInt(seat + SEEN_SETTINGS) ? trial : RETRY;
