@@ -1,7 +1,7 @@
 // Many views of one key.
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
-import { concurrency, manualClock, tokenBucket } from 'weirgate';
+import { concurrency, fixedWindow, manualClock, tokenBucket } from 'weirgate';
 import { seededRandom } from '../seeded.js';
 
 const TARGET = Symbol.for('weirgate.target.2');
@@ -93,4 +93,14 @@ test.each([1, 2, 3, 4, 5])('the first waiter of a view never sleeps while it fit
   limiter.close();
   await setImmediate();
   expect(waiting).toEqual([]);
+});
+
+test("a waiter passes when another view's resetAt has ended the window early", async () => {
+  const clock = manualClock();
+  const limiter = fixedWindow({ limit: 1, window: '30d', clock });
+  limiter.consume('k');
+  const waiting = limiter.acquire('k');
+  expect(limiter.with({ resetAt: clock.now() + 1000 }).tryAcquire('k')).toBe(false);
+  clock.advance(1000);
+  expect((await waiting).allowed).toBe(true);
 });

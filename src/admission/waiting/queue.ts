@@ -1,6 +1,7 @@
 // One thread's waiters for one key, in any store. Only the first asks the store. The queue then sleeps until the time
 // that it was told, or until the store says that something has changed.
 import { monotonicMs, realAlarm } from '../../clock/precise.js';
+import { ALGORITHMS } from '../../model/algorithms.js';
 import type { Eventually } from '../../model/eventually.js';
 import { type Account, type Answer, isLocal, type OnFailure, type Turn } from '../../model/store.js';
 import type { Line } from './line.js';
@@ -17,8 +18,8 @@ import type { Waiter, WaiterQueue } from './waiter.js';
 const WAITERS_PER_SKIPPED_FORECAST = 8;
 /** Any key can free room in a full table, and a store reports changes by key. So this is looked for on a timer. */
 export const FULL_TABLE_RECHECK_MS = 50;
-/** A remote store reports nothing that other machines do. */
-const REMOTE_RECHECK_MS = 1000;
+/** A remote store reports nothing that other machines do, and no store that a `resetAt` has brought a window's end forward. */
+const RECHECK_MS = 1000;
 
 /** All the queues of one store in this thread. */
 export interface QueueOwner {
@@ -255,12 +256,13 @@ export class Queue implements WaiterQueue {
     if (!rests && this.#watch()) return false;
     if (this.#overdue.size > 0) for (const waiter of this.#overdue.keys()) this.#refuse(waiter, 'timeout');
     if (rests) return true;
-    const { clock, remote } = this.account.store;
-    const recheckMs = refusal?.cause === 'full' ? FULL_TABLE_RECHECK_MS : remote && REMOTE_RECHECK_MS;
+    const { clock, remote, spec } = this.account.store;
+    const recheckMs = refusal?.cause === 'full' ? FULL_TABLE_RECHECK_MS : remote && RECHECK_MS;
     // The recheck is due by the store's clock and by the real one, since a manual clock can run ahead or stand still.
     const dueMs = recheckMs === undefined ? untilMs : Math.min(untilMs, clock.nowMs() + recheckMs);
     if (dueMs !== Infinity) this.#cancelAlarm = clock.alarm(dueMs, this.wake);
-    if (recheckMs !== undefined) this.#cancelRecheck = realAlarm(monotonicMs() + recheckMs, this.wake);
+    if (recheckMs !== undefined || ALGORITHMS[spec.kind].endsAtOnce)
+      this.#cancelRecheck = realAlarm(monotonicMs() + (recheckMs ?? RECHECK_MS), this.wake);
     return true;
   }
 
