@@ -27,12 +27,14 @@ const OUT_OF_LINE = [
   '*/find',
   '*/carryHistory',
   '*/refundToBucket',
+  '*/firstAfter',
   '*/slotOf',
   '*/endOfRun',
   '*/runsIn',
   '*/copyRuns',
 ];
-const INLINE_UP_TO_NODES = 2000;
+/** All else, however large: `tryOnce` counts on getting its own copy of `update`. */
+const INLINE_UP_TO_NODES = 1e6;
 const DATA_SECTION = /^ \(data /m;
 
 async function runCompiler(hooks) {

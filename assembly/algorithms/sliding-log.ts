@@ -137,7 +137,11 @@ function firstAfter(tick: f64): i32 {
 }
 
 function firstLive(now: f64): i32 {
-  return firstAfter(now - loadFloat(WINDOW_TICKS));
+  const endedAt = now - loadFloat(WINDOW_TICKS);
+  const firstAt = stampsAt + (skipped << 3);
+  // Mostly one stamp at most has ended since the last charge.
+  if (runSlots === 0 && stored > 1 && loadFloat(firstAt + 8) > endedAt) return loadFloat(firstAt) > endedAt ? 0 : 1;
+  return firstAfter(endedAt);
 }
 
 function spilled(record: i32, now: f64): f64 {
