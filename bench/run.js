@@ -1,4 +1,4 @@
-// npm run bench [-- <workload pattern> [<contender pattern>]] [--rounds 15] [--round-ms 30]
+// npm run bench [-- <workload pattern> [<contender pattern>]] [--heats 5] [--rounds 5] [--round-ms 30]
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -12,11 +12,15 @@ import { workloads } from './decisions/workloads.js';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rounds: { type: 'string', default: '15' }, 'round-ms': { type: 'string', default: '30' } },
+  options: {
+    heats: { type: 'string', default: '5' },
+    rounds: { type: 'string', default: '5' },
+    'round-ms': { type: 'string', default: '30' },
+  },
 });
-const effort = { rounds: Number(values.rounds), roundMs: Number(values['round-ms']) };
+const effort = { heats: Number(values.heats), rounds: Number(values.rounds), roundMs: Number(values['round-ms']) };
 if (!Object.values(effort).every((value) => Number.isInteger(value) && value > 0)) {
-  throw new Error('--rounds and --round-ms take a whole number above 0.');
+  throw new Error('--heats, --rounds and --round-ms take a whole number above 0.');
 }
 const [workloadPattern, contenderPattern] = [0, 1].map((index) => new RegExp(positionals[index] ?? '', 'i'));
 

@@ -19,13 +19,16 @@ function summarise(rounds) {
   return { ...Object.fromEntries(medians), rounds };
 }
 
-export async function race(workloadName, names, { rounds, roundMs }) {
-  const isResident = workloads[workloadName].measure === 'resident';
+const measuresMemory = (workloadName) => workloads[workloadName].measure === 'resident';
+
+/** Each contender's rounds, in a new process. */
+async function runHeat(workloadName, names, { rounds, roundMs }) {
+  const isResident = measuresMemory(workloadName);
   // A young heap that is free to grow moves the resident set by megabytes.
   const execArgv = isResident ? ['--expose-gc', '--max-semi-space-size=1'] : ['--expose-gc'];
   const entries = names.map((name) => {
     const script = new URL('./contender-process.js', import.meta.url);
-    return { name, child: fork(script, [workloadName, name], { execArgv }), rounds: [] };
+    return { child: fork(script, [workloadName, name], { execArgv }), rounds: [] };
   });
   try {
     await Promise.all(entries.map(({ child }) => nextMessage(child)));
@@ -41,5 +44,13 @@ export async function race(workloadName, names, { rounds, roundMs }) {
   } finally {
     for (const { child } of entries) child.kill();
   }
-  return Object.fromEntries(entries.map((entry) => [entry.name, summarise(entry.rounds)]));
+  return entries.map((entry) => entry.rounds);
+}
+
+/** A process can be a tenth faster or slower for all its life, so the rounds come from several. */
+export async function race(workloadName, names, effort) {
+  const heats = [];
+  const heatCount = measuresMemory(workloadName) ? 1 : effort.heats;
+  while (heats.length < heatCount) heats.push(await runHeat(workloadName, names, effort));
+  return Object.fromEntries(names.map((name, index) => [name, summarise(heats.flatMap((heat) => heat[index]))]));
 }
