@@ -234,7 +234,7 @@ function storeRun(at: i32, stamp: f64, start: i32): void {
 function runsIn(first: i32, end: i32): i32 {
   let runs = 0;
   let index = first;
-  // Most logs have a run for each stamp, and this is part of every copy.
+  // Most logs have a run for each stamp, which this loop counts quickly.
   if (runSlots === 0 && first < least(stored, end)) {
     const lastAt = stampsAt + ((skipped + least(stored, end) - 1) << 3);
     for (let at = stampsAt + ((skipped + first) << 3); at < lastAt; at += 8)
@@ -245,17 +245,26 @@ function runsIn(first: i32, end: i32): i32 {
   return runs;
 }
 
+/** With at least a quarter to spare, each stamp is copied about four times in its life, whatever the limit. */
+function lengthFor(floats: i32): i32 {
+  const longest = loadInt(RING_LENGTH) + (loadInt(RING_LENGTH) >> 2);
+  return floats > longest ? floats : least(2 * floats, longest);
+}
+
+/** Counting runs reads every stamp, so a log of plain stamps does it only when it would grow. */
+function mayUseRuns(count: i32): boolean {
+  if (count <= ownStamps() || loadInt(HAS_NEW_ENCODINGS) === 0) return false;
+  return runSlots !== 0 || body === NO_CHUNK || lengthFor(count) > loadInt(body + BODY_LENGTH);
+}
+
 /** Stores the units from `first` to `end`, less those from `cutFrom` to `cutTo`. False if they need a body that the seat lacks. */
 function storeCopy(record: i32, first: i32, cutFrom: i32, cutTo: i32, end: i32): boolean {
   const count = cutFrom - first + end - cutTo;
-  const mayUseRuns = count > ownStamps() && loadInt(HAS_NEW_ENCODINGS) !== 0;
-  const floats = mayUseRuns ? least(count, 2 * (runsIn(first, cutFrom) + runsIn(cutTo, end))) : count;
+  const floats = mayUseRuns(count) ? least(count, 2 * (runsIn(first, cutFrom) + runsIn(cutTo, end))) : count;
   const spareBody = floats > ownStamps() ? loadInt(seat + SPARE_BODY) : NO_CHUNK;
   const length = spareBody === NO_CHUNK ? ownStamps() : loadInt(spareBody + BODY_LENGTH);
   if (length < floats) {
-    // With at least a quarter to spare, each stamp is copied about four times in its life, whatever the limit.
-    const longest = loadInt(RING_LENGTH) + (loadInt(RING_LENGTH) >> 2);
-    storeInt(seat + WANTED_STAMPS, floats > longest ? floats : least(2 * floats, longest));
+    storeInt(seat + WANTED_STAMPS, lengthFor(floats));
     return false;
   }
   storeInt(record + BODY, spareBody);

@@ -58,6 +58,19 @@ test('a slidingLog takes memory by calls and not by cost, and shows the room tha
   expect(limiter.stats().maxKeys / 1000).toBeCloseTo(2.7, 0);
 });
 
+test('a slidingLog whose keys turn from light calls to heavy ones still takes memory by calls', () => {
+  const clock = manualClock();
+  const limiter = slidingLog({ limit: 10_000, window: '1h', clock });
+  const costs = [...Array(12).fill(1), 3000, 3000, 1];
+  for (const cost of costs) {
+    clock.advance(1);
+    let passed = 0;
+    for (let key = 0; key < 20_000; key++) if (limiter.tryAcquire(key, cost)) passed++;
+    expect(passed).toBe(20_000);
+  }
+  expect(limiter.peek(0).remaining).toBe(3987);
+});
+
 test.each([slidingWindow, slidingLog])('a default $name keeps a million keys at their limit', (create) => {
   const limiter = create({ limit: 1, window: '15 min', clock: manualClock() });
   const keys = keysUpTo(1_000_000);
