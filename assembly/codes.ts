@@ -47,6 +47,8 @@ export const COUNTED: i32 = 64;
 export const REFUNDABLE: i32 = 128;
 /** The seat holds a view's numbers. */
 export const VIEWED: i32 = 256;
+/** Set by the kernel on a `CHARGE` to a log, when no body is to be had. */
+export const WITHOUT_BODY: i32 = 512;
 
 /** In place of a receipt's stamp: refund from whatever counts now. */
 export const NO_STAMP: f64 = -1;

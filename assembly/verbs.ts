@@ -15,6 +15,7 @@ import {
   usesAtMost,
 } from './algorithms/index';
 import { book, leave } from './algorithms/leaky-queue';
+import { chargeWithoutBody } from './algorithms/sliding-log';
 import {
   ANY_LIFE,
   BLOCK,
@@ -37,6 +38,7 @@ import {
   TAKE,
   VERB_MASK,
   VIEWED,
+  WITHOUT_BODY,
   WRITES,
 } from './codes';
 import {
@@ -116,7 +118,10 @@ function applyOther(verb: i32, from: i32, to: i32, amount: f64, now: f64): i32 {
   if ((verb & DRY) !== 0) return PASSED | WRITES;
 
   const charged: f64 = action === CHARGE || action === RESTORE ? amount : 0;
-  if (!charge(from, to, charged, now)) return NEEDS_BODY;
+  if (!charge(from, to, charged, now)) {
+    if ((verb & WITHOUT_BODY) === 0) return NEEDS_BODY;
+    chargeWithoutBody(from, to, charged, now);
+  }
   const blockEnd = action === BLOCK ? Math.max(blockedUntil(from), now + amount) : blockedUntil(from);
   carryOver(verb, from, to, blockEnd, charged, now);
   if (action === CHARGE) {

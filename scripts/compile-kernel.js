@@ -22,7 +22,7 @@ const OUT_OF_LINE = [
   '*/takeRecord',
   '*/holdsRestingKey',
   '*/likelyCellFurtherOn',
-  '*/sliding-log/charge',
+  '*/chargeKeeping',
   '*/sliding-log/used',
   '*/find',
   '*/carryHistory',

@@ -8,7 +8,8 @@
 // Where it takes less room, a copy stores runs instead: each stamp once, with the number of units before it. So memory
 // goes by calls, whatever they cost. The rest of the file sees units either way.
 //
-// An excess charge can outgrow the log. The oldest stamps then spill into one count that expires with the newest of them.
+// An excess charge can outgrow the log, or find no body. The oldest stamps then spill into one count that expires with
+// the newest of them.
 import {
   atomicStoreInt,
   copyFloats,
@@ -167,6 +168,15 @@ function stampOfCall(hasLive: boolean, now: f64): f64 {
 }
 
 export function charge(from: i32, to: i32, amount: f64, now: f64): boolean {
+  return chargeKeeping(MOST_UNITS, from, to, amount, now);
+}
+
+/** Keeps only the stamps that fit in the record, so it cannot fail. */
+export function chargeWithoutBody(from: i32, to: i32, amount: f64, now: f64): void {
+  chargeKeeping(ownStamps(), from, to, amount, now);
+}
+
+function chargeKeeping(mostKept: i32, from: i32, to: i32, amount: f64, now: f64): boolean {
   open(from);
   // A caller may bring a higher limit than the log's own, if it sees to it that its runs are few enough.
   const capacity = loadFloat(seat + CALL_CAPACITY);
@@ -174,7 +184,7 @@ export function charge(from: i32, to: i32, amount: f64, now: f64): boolean {
     capacity <= toFloat(loadInt(RING_LENGTH)) ? loadInt(RING_LENGTH) : toInt(Math.min(capacity, toFloat(MOST_UNITS)));
   const added = amount < toFloat(most) ? toInt(amount) : most;
   const live = total - firstLive(now);
-  const kept = least(live, most - added);
+  const kept = least(least(live, mostKept), most - added);
   const firstKept = total - kept;
   const stamp = stampOfCall(live > 0, now);
 

@@ -11,7 +11,20 @@ import {
   storeInt,
   storeOwnWord,
 } from 'machine';
-import { DRY, NEEDS_BODY, NEEDS_RECORD, PASSED, RESET, RESTORE, RETRY, TABLE_FULL, VERB_MASK, WRITES } from '../codes';
+import {
+  CHARGE,
+  DRY,
+  NEEDS_BODY,
+  NEEDS_RECORD,
+  PASSED,
+  RESET,
+  RESTORE,
+  RETRY,
+  TABLE_FULL,
+  VERB_MASK,
+  WITHOUT_BODY,
+  WRITES,
+} from '../codes';
 import {
   BLANK,
   CALL_CAPACITY,
@@ -66,10 +79,15 @@ export function transact(verb: i32): i32 {
     else if (loadInt(seat + SPARE) === NO_CHUNK) outcome = NEEDS_RECORD;
     else outcome = cell === NO_CELL ? insert(verb, insertions++) : update(verb, cell, wordAt(cell));
     if (outcome === NEEDS_RECORD) outcome = takeRecord() ? RETRY : refuseForRoom(verb, Infinity);
-    if (outcome === NEEDS_BODY) outcome = takeBody() ? RETRY : refuseForRoom(verb, Infinity);
+    if (outcome === NEEDS_BODY) outcome = takeBody() ? RETRY : doWithoutBody(verb);
   }
   if (loadInt(seat + SPARE_BODY) !== NO_CHUNK) storeInt(seat + SPARE_BODY, NO_CHUNK);
   return outcome;
+}
+
+/** An excess has been spent already, so it is counted all the same. */
+function doWithoutBody(verb: i32): i32 {
+  return (verb & VERB_MASK) === CHARGE ? transact(verb | WITHOUT_BODY) : refuseForRoom(verb, Infinity);
 }
 
 function reset(cell: i32): i32 {

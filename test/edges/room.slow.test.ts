@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { fixedWindow, manualClock, slidingLog, slidingWindow, tokenBucket } from 'weirgate';
+import { CHARGE, DESCRIBED, DRY, TAKE } from '../../assembly/codes.js';
 import { ENGINES } from '../api/limiters.js';
 import { internals } from './internals.js';
 
@@ -176,4 +177,36 @@ describe.each(ENGINES)('on the %s engine', (engine) => {
       expect(pagesWritten).toEqual([]);
     },
   );
+
+  test.each([8, 12])('a slidingLog that gets no more memory counts an excess after %i calls', (calls) => {
+    const { spec, limits } = internals.parseLimiterOptions('slidingLog', { limit: 100, window: '1h' }, undefined);
+    const pages = internals.memoryBytes(spec) / 65536;
+    const memory = new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
+    let grants = true;
+    const reserve = () => grants;
+    const clock = manualClock();
+    internals.formatMemory(memory, spec, limits, { nowMs: 0, reserve });
+    const thread = new internals.Engine(spec, memory, internals.parseClock(clock), engine, { reserve });
+    const usedBy = (key: number) => {
+      thread.runOn(TAKE | DESCRIBED | DRY, key, 0);
+      return thread.lastUsed();
+    };
+    const keys = [...keysUpTo(5000)];
+    for (let call = 0; call < calls; call++) {
+      clock.advance(1);
+      expect(keys.every((key) => thread.tryAcquire(key, 1))).toBe(true);
+    }
+    grants = false;
+    for (let excess = 0; excess < 50; excess++) {
+      clock.advance(1);
+      for (const key of keys) thread.runOn(CHARGE, key, 1);
+    }
+    expect(new Set(keys.map(usedBy))).toEqual(new Set([calls + 50]));
+
+    // The last ten are still due to count. Of the others, only those that spilled with them can.
+    clock.advance(3_600_000 - 10);
+    expect(Math.min(...keys.map(usedBy))).toBeGreaterThanOrEqual(10);
+    clock.advance(10);
+    expect(new Set(keys.map(usedBy))).toEqual(new Set([0]));
+  });
 });
