@@ -3,7 +3,7 @@ import { algorithm, copyFloats, copyWord, loadFloat, loadInt, seat, storeInt, st
 import { EMPTY_AT, highAhead, lowAhead } from './algorithms/bucket';
 import { COUNT, ENDS_AT } from './algorithms/fixed-window';
 import { isAtRest, isBucket } from './algorithms/index';
-import * as slidingLog from './algorithms/sliding-log';
+import * as logStamps from './algorithms/log-stamps';
 import * as slidingWindow from './algorithms/sliding-window';
 import { FIXED_WINDOW, NEEDS_RECORD, SLIDING_LOG, SLIDING_WINDOW } from './codes';
 import {
@@ -56,32 +56,32 @@ function copiesBusyKey(cell: i32): boolean {
     const isBusy = !isAtRest(state, now);
     const floats = (loadInt(RECORD_BYTES) - RECORD_BLOCKED_UNTIL) >> 3;
     if (isBusy) copyFloats(copy() + RECORD_BLOCKED_UNTIL, state + RECORD_BLOCKED_UNTIL, floats);
-    if (isBusy && algorithm === SLIDING_LOG) slidingLog.keepStamps(copy());
+    if (isBusy && algorithm === SLIDING_LOG) logStamps.keepStamps(copy());
     if (isUnchanged(cell, word)) return isBusy;
   }
 }
 
 export function copiedEntries(): i32 {
-  if (algorithm === SLIDING_LOG) return 1 + slidingLog.open(copy());
+  if (algorithm === SLIDING_LOG) return 1 + logStamps.open(copy());
   if (algorithm === SLIDING_WINDOW) return loadInt(RING_LENGTH);
   return isBucket() ? 2 : 1;
 }
 
 /** A log's entries are numbered by unit, and those of one charge come out as one. */
 export function copiedEntryAfter(entry: i32): i32 {
-  return algorithm === SLIDING_LOG && entry > 0 ? 1 + slidingLog.endOfRun(entry - 1) : entry + 1;
+  return algorithm === SLIDING_LOG && entry > 0 ? 1 + logStamps.endOfRun(entry - 1) : entry + 1;
 }
 
 export function copiedTick(entry: i32): f64 {
   if (algorithm === SLIDING_LOG)
-    return entry === 0 ? loadFloat(copy() + slidingLog.SPILL_STAMP) : slidingLog.stampAt(entry - 1);
+    return entry === 0 ? loadFloat(copy() + logStamps.SPILL_STAMP) : logStamps.stampAt(entry - 1);
   if (algorithm === SLIDING_WINDOW) return slidingWindow.lastTickOf(copy(), entry);
   return loadFloat(algorithm === FIXED_WINDOW ? copy() + ENDS_AT : seat + MOMENT);
 }
 
 export function copiedAmount(entry: i32): f64 {
   if (algorithm === SLIDING_LOG)
-    return entry === 0 ? loadFloat(copy() + slidingLog.SPILL_COUNT) : toFloat(copiedEntryAfter(entry) - entry);
+    return entry === 0 ? loadFloat(copy() + logStamps.SPILL_COUNT) : toFloat(copiedEntryAfter(entry) - entry);
   if (algorithm === SLIDING_WINDOW) return slidingWindow.countOf(copy(), entry);
   if (algorithm === FIXED_WINDOW) return loadFloat(copy() + COUNT);
   return entry === 0 ? highAhead(copy() + EMPTY_AT) : lowAhead(copy() + EMPTY_AT);

@@ -23,7 +23,7 @@ import {
   toFloat,
   toInt,
 } from 'machine';
-import { bodyOf } from '../algorithms/sliding-log';
+import { bodyOf } from '../algorithms/log-stamps';
 import {
   BODY_LENGTH,
   BODY_STAMPS,

@@ -162,7 +162,7 @@ export const SHORTCUTS: Shortcut[] = [
     ['assembly/table/pool.ts', 'takeIfFree(RECORD_POOL, former)', ALWAYS],
   ),
   shortcut('a body not held during an append', 'a body passes to another key under an append', 'slidingLog', NO_ORDER, [
-    'assembly/algorithms/sliding-log.ts',
+    'assembly/algorithms/log-stamps.ts',
     'atomicStoreInt(seat + BODY_IN_USE, body);',
     SKIPPED,
   ]),
