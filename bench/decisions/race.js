@@ -19,21 +19,19 @@ function summarise(rounds) {
   return { ...Object.fromEntries(medians), rounds };
 }
 
-const measuresMemory = (workloadName) => workloads[workloadName].measure === 'resident';
+/** Memory is measured once. A young heap that is free to grow would move it by megabytes. */
+const FOR_MEMORY = { heats: 1, rounds: 1, flags: ['--max-semi-space-size=1'] };
 
 /** Each contender's rounds, in a new process. */
-async function runHeat(workloadName, names, { rounds, roundMs }) {
-  const isResident = measuresMemory(workloadName);
-  // A young heap that is free to grow moves the resident set by megabytes.
-  const execArgv = isResident ? ['--expose-gc', '--max-semi-space-size=1'] : ['--expose-gc'];
+async function runHeat(workloadName, names, { rounds, roundMs, flags = [] }) {
+  const execArgv = ['--expose-gc', ...flags];
   const entries = names.map((name) => {
     const script = new URL('./contender-process.js', import.meta.url);
     return { child: fork(script, [workloadName, name], { execArgv }), rounds: [] };
   });
   try {
     await Promise.all(entries.map(({ child }) => nextMessage(child)));
-    const roundCount = isResident ? 1 : rounds;
-    for (let round = 0; round < roundCount; round++) {
+    for (let round = 0; round < rounds; round++) {
       // Back and forth, so that neither of two neighbours always runs first.
       for (const entry of round % 2 === 0 ? entries : entries.toReversed()) {
         entry.child.send(roundMs);
@@ -49,8 +47,8 @@ async function runHeat(workloadName, names, { rounds, roundMs }) {
 
 /** A process can be a tenth faster or slower for all its life, so the rounds come from several. */
 export async function race(workloadName, names, effort) {
+  const plan = workloads[workloadName].measure === 'resident' ? { ...effort, ...FOR_MEMORY } : effort;
   const heats = [];
-  const heatCount = measuresMemory(workloadName) ? 1 : effort.heats;
-  while (heats.length < heatCount) heats.push(await runHeat(workloadName, names, effort));
+  while (heats.length < plan.heats) heats.push(await runHeat(workloadName, names, plan));
   return Object.fromEntries(names.map((name, index) => [name, summarise(heats.flatMap((heat) => heat[index]))]));
 }
