@@ -93,7 +93,9 @@ export class CoarseClock implements Clock {
   }
 
   readInto(ms: Float64Array): void {
-    ms[0] = this.nowMs();
+    // From array to array. A time that comes back from a call is boxed whenever V8 does not inline that call.
+    if (this.#ints[STATE] === IN_USE) ms[0] = this.#time[0] + this.#originMs[0];
+    else ms[0] = this.nowMs();
   }
 
   alarm(dueMs: number, ring: () => void): () => void {
