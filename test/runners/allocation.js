@@ -10,7 +10,8 @@ function bytesPerCall(limiter) {
   const before = getHeapStatistics().used_heap_size;
   for (let call = 0; call < CALLS; call++) limiter.tryAcquire('10.0.0.1');
   const bytes = getHeapStatistics().used_heap_size - before;
-  return profiler.stop().statistics.length > 0 ? Infinity : bytes / CALLS;
+  // A round in which memory was freed says nothing.
+  return profiler.stop().statistics.length > 0 || bytes < 0 ? Infinity : bytes / CALLS;
 }
 
 const limiter = tokenBucket({ limit: 1000, window: '1s', clock: process.argv[2] });
